@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.25)
+project(shoal VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+option(SHOAL_TESTS "Build the Check suites" OFF)
+option(SHOAL_WERROR "Treat warnings as errors" OFF)
+option(SHOAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+add_compile_definitions(_GNU_SOURCE SHOAL_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers -ffp-contract=off
+                    $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+if(SHOAL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SHOAL_SANITIZE)
+  add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+include(cmake/dependencies.cmake)
+
+# One library for each top folder, from all the sources below it.
+function(shoal_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+  add_library(shoal_${folder} STATIC ${sources})
+  target_link_libraries(shoal_${folder} PUBLIC ${ARGN})
+endfunction()
+
+shoal_layer(common PkgConfig::GLIB PkgConfig::XXHASH m)
+shoal_layer(worker shoal_common PkgConfig::MPI PkgConfig::HWLOC llvm onednn Threads::Threads)
+shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON)
+
+if(SHOAL_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,28 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc)
+
+# oneDNN's threads are OpenMP's, which the pool turns off.
+find_library(ONEDNN_LIBRARY dnnl REQUIRED)
+add_library(onednn INTERFACE)
+target_link_libraries(onednn INTERFACE ${ONEDNN_LIBRARY} gomp)
+
+# LLVM is linked statically: loading its shared library would take longer than a small job.
+find_program(LLVM_CONFIG llvm-config-19 REQUIRED)
+function(ask_llvm variable)
+  execute_process(COMMAND ${LLVM_CONFIG} --link-static ${ARGN} OUTPUT_VARIABLE answer
+                  COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(answer UNIX_COMMAND "${answer}")
+  set(${variable} ${answer} PARENT_SCOPE)
+endfunction()
+ask_llvm(llvm_headers --includedir)
+ask_llvm(llvm_libraries --libfiles orcjit native)
+add_library(llvm INTERFACE)
+target_include_directories(llvm SYSTEM INTERFACE ${llvm_headers})
+target_link_libraries(llvm INTERFACE ${llvm_libraries} stdc++ z zstd m)
+target_link_options(llvm INTERFACE -fuse-ld=gold LINKER:--gc-sections)

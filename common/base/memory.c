@@ -1,0 +1,28 @@
+#include "common/base/memory.h"
+
+#include "common/base/numbers.h"
+
+#include <glib.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
+void *memory_allocate(int64_t bytes, Error *error) {
+    // Linux would promise more than the machine has, and kill the process when it is touched.
+    int64_t physical = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t alignment = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : MEMORY_ALIGNMENT;
+    size_t size = (size_t)round_up(MAX(bytes, 1), alignment);
+    void *data = bytes <= physical ? aligned_alloc((size_t)alignment, size) : NULL;
+    if (!data) {
+        g_autofree char *amount = g_format_size_full((guint64)bytes, G_FORMAT_SIZE_IEC_UNITS);
+        error_set(error, ERROR_EXHAUSTED, "cannot allocate %s of memory", amount);
+        return NULL;
+    }
+    if (alignment == HUGE_PAGE_BYTES)
+        madvise(data, size, MADV_HUGEPAGE);
+    return data;
+}

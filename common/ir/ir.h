@@ -1,0 +1,163 @@
+// The primitive IR: a program in single-assignment form, owned by one arena.
+//
+// Types and meanings are always global. Later stages only annotate them: the partitioner says
+// which part each worker holds and computes, the stager which part a block computes, and the
+// memory plan where each part is kept.
+#pragma once
+
+#include "common/ir/attributes.h"
+#include "common/tensor/layout.h"
+
+typedef struct Primitive Primitive;
+typedef struct Node Node;
+typedef struct Value Value;
+typedef struct Region Region;
+
+typedef LIST(Value *) Values;
+typedef LIST(Node *) Nodes;
+typedef LIST(Region *) Regions;
+
+// The user's node that a primitive came from, for messages and plans. Either may be NULL.
+typedef struct {
+    const char *name;
+    const char *op;
+} Origin;
+
+typedef enum {
+    SPACE_NONE,     // not planned yet, or never stored, as inside a fusion
+    SPACE_PRIVATE,  // the worker's arena
+    SPACE_WINDOW,   // the worker's share of its host's shared-memory window
+    SPACE_BLOCK,    // a thread's scratch, which holds one block of the value at a time
+    SPACE_CONSTANT, // the tensor of a constant node
+    SPACE_INPUT,    // the buffer of a program input
+    SPACE_OUTPUT,   // the buffer of a program output
+    SPACE_COUNT,
+} Space;
+
+typedef struct {
+    Space space;
+    int64_t offset; // bytes; for an input or output, its position in the program's list
+} Place;
+
+struct Value {
+    Type type;
+    Node *node; // NULL for a region's parameter
+    int index;  // among the node's results or the region's parameters
+    int id;     // below the program's value_count, for side tables
+    Layout layout;
+    Place place;
+
+    // While a program is built: NULL, or for each axis NULL or an int64 scalar, its run-time size.
+    // The type's extent is then a capacity, and the elements beyond the size mean nothing.
+    Value **sizes;
+    const Tensor *known; // caches value_constant()
+    Value *replacement;  // set by a rewrite; see rewrite.h
+};
+
+// Cuts a node's work along one label of its dimension rule, at multiples of `granule`.
+// All zeros means that it is not cut.
+typedef struct {
+    int label;
+    int64_t granule;
+} Cut;
+
+struct Node {
+    const Primitive *primitive;
+    const Attributes *attributes; // never NULL, never changed, and shared between nodes
+    Values operands;
+    Values results;
+    Regions regions;
+    Origin origin;
+    int id;    // below the program's node_count, for side tables
+    Cut split; // among the workers
+    Cut block; // into the blocks of the stage that holds this node
+};
+
+// A region is closed: its nodes use only its own parameters and earlier nodes' results.
+struct Region {
+    Values parameters;
+    Nodes nodes;
+    Values results;
+};
+
+typedef enum {
+    PORT_FEED,     // input
+    PORT_CONSTANT, // input that is the same in every step
+    PORT_VARIABLE, // input or output; an output with an input's name and type updates it in place
+    PORT_FETCH,    // output
+    PORT_SIZE,     // output: the run-time size of one axis of the nearest fetch before it
+    PORT_KIND_COUNT,
+} PortKind;
+
+// What a parameter or result of the main region stands for.
+typedef struct {
+    PortKind kind;
+    const char *name;
+    int axis;             // PORT_SIZE
+    const Tensor *tensor; // PORT_CONSTANT, on the master only
+    bool pinned;          // an input whose value already has the layout that it must keep
+} Port;
+
+typedef LIST(Port) Ports;
+
+typedef struct {
+    Arena *arena;
+    Region *main;
+    Ports inputs;  // one for each of main's parameters
+    Ports outputs; // one for each of main's results
+    int value_count;
+    int node_count;
+
+    int workers;           // that the layouts are for; 1 until it is partitioned
+    int64_t private_bytes; // the memory plan's totals, for each worker
+    int64_t window_bytes;
+    int64_t block_bytes; // for each thread
+} Program;
+
+Program *program_create(void);
+void program_free(Program *program);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)
+
+Value *program_add_input(Program *program, Port port, Type type);
+void program_add_output(Program *program, Port port, Value *value);
+
+// The input that an output updates in place, or -1.
+int program_updated_input(const Program *program, int output);
+
+Region *region_create(Program *program);
+Value *region_add_parameter(Program *program, Region *region, Type type);
+
+// A node with no results yet that is in no region, for code that knows the result types. Others
+// use the builder. The lists and the attributes are copied; NULL attributes are empty ones.
+Node *node_create(Program *program, const Primitive *primitive, const Attributes *attributes,
+                  Values operands, Origin origin);
+Value *node_add_result(Program *program, Node *node, Type type);
+
+// A list that borrows the given values: node_create(..., VALUES(x, y), ...).
+#define VALUES(...)                                                                                \
+    ((Values){.at = (Value *[]){__VA_ARGS__},                                                      \
+              .count = sizeof((Value *[]){__VA_ARGS__}) / sizeof(Value *)})
+#define NO_VALUES ((Values){.count = 0})
+
+static inline Value *node_result(const Node *node) {
+    return node->results.at[0];
+}
+
+static inline Type operand_type(const Node *node, int operand) {
+    return node->operands.at[operand]->type;
+}
+
+// The node that makes `value` if it applies `primitive`, else NULL.
+static inline Node *made_by(const Value *value, const Primitive *primitive) {
+    return value->node && value->node->primitive == primitive ? value->node : NULL;
+}
+
+static inline bool is_cut(Cut cut) {
+    return cut.granule > 0;
+}
+
+// Whether running the node matters even if nothing uses its results.
+bool node_has_effect(const Node *node);
+
+// Adds "node 'NAME' (OP)" to an error, if the origin is known.
+void error_add_origin(Error *error, Origin origin);

@@ -1,0 +1,29 @@
+// Changing and copying programs.
+#pragma once
+
+#include "common/ir/builder.h"
+
+// Visits one node, whose operands are already rewritten. It may add nodes with the builder, which
+// go before the node and take its origin. Returns true to drop the node, having set `replacement`
+// on each result that is still used.
+typedef bool (*NodeRewriter)(Builder *builder, Node *node, void *context);
+
+// Visits every node in order. The regions of a loop or a case are visited before their node; those
+// of fusions and stages are left alone.
+bool rewrite_region(Program *program, Region *region, NodeRewriter rewriter, void *context,
+                    Error *error);
+
+// Sets the replacement of a node's only result, if there is one: `return replace_with(node, x)`.
+bool replace_with(Node *node, Value *replacement);
+
+// Appends a copy of `source`'s nodes, with `arguments` for its parameters, and returns the copies
+// of its results. `source` may belong to another program, whose tensors and names are then
+// borrowed.
+Values build_inlined(Builder *builder, const Region *source, Values arguments);
+
+// A program that computes `value` of `source`'s main region as its one fetch, from the same
+// inputs and with no other output. It borrows from `source`, and is not pruned.
+Program *program_extract(const Program *source, const Value *value, Error *error);
+
+// For each value's id, how many operands and region results refer to it, at any depth.
+int *count_uses(Arena *arena, const Program *program);

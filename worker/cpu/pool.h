@@ -1,0 +1,24 @@
+// The compute threads of one worker. The thread that creates the pool is its thread 0.
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stdint.h>
+
+typedef struct Pool Pool;
+
+// Runs on every thread of the pool while it computes; `thread` is below pool_threads().
+typedef void (*PoolTask)(void *context, int64_t task, int thread);
+
+// The cores that fall to one of a host's `local_size` workers: at least 1.
+int pool_default_threads(int local_size);
+
+// Pins the threads to this worker's share of the cores that the process may use. `threads` may be
+// 0 for the default.
+Pool *pool_create(int threads, int local_rank, int local_size, Error *error);
+void pool_free(Pool *pool);
+int pool_threads(const Pool *pool);
+
+// Runs tasks 0 to count - 1, each once, and returns when all are done. Subnormals are flushed to
+// zero meanwhile. It allocates nothing, and wakes no thread for a single task.
+void pool_run(Pool *pool, int64_t count, PoolTask task, void *context);

@@ -1,0 +1,69 @@
+// The workers, as the master sees them. This is the only header of worker/ that others include.
+//
+// Every process calls workers_start. Rank 0 then gives the orders below, and takes its own part in
+// each, while the other ranks sit in workers_serve. All ranks obey orders in one sequence, and an
+// order fails on all of them or on none; the error is the lowest failing rank's.
+#pragma once
+
+#include "common/ir/ir.h"
+
+typedef struct Workers Workers;
+
+typedef struct {
+    int threads;            // 0 divides the cores among the host's workers
+    int64_t memory_limit;   // for each worker's tensors and plans; 0 for none
+    double timeout_seconds; // how long a worker that has work may make no progress
+} WorkerOptions;
+
+typedef struct {
+    int workers;
+    int threads;          // the fewest that any worker has
+    int64_t window_bytes; // the least that any worker has
+} ClusterShape;
+
+// Joins the job that mpirun or srun started, or else makes a cluster of this process alone.
+Workers *workers_start(const WorkerOptions *options, Error *error);
+bool workers_is_master(const Workers *workers);
+ClusterShape workers_shape(const Workers *workers);
+
+// What workers_shape would give for `count` workers on this machine. Starts nothing.
+ClusterShape workers_expected_shape(const WorkerOptions *options, int count);
+
+// For ranks other than 0. Returns once the master stops the workers.
+void workers_serve(Workers *workers);
+
+// Every rank calls it last. On the master it first releases the others from workers_serve.
+void workers_stop(Workers *workers);
+
+// Names a tensor or a program that the workers hold. Never 0.
+typedef uint64_t Handle;
+
+// Layouts here are replicated or split. Each worker receives, reads or writes only its own part.
+bool workers_put(Workers *workers, const Tensor *tensor, Layout layout, Handle *out, Error *error);
+bool workers_read_npy(Workers *workers, const char *path, Type type, Layout layout, Handle *out,
+                      Error *error);
+
+// `shape` is the tensor's own or, where it has run-time sizes, the leading part that counts.
+Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error);
+
+// Fills `path`, which the caller publishes or removes afterwards.
+bool workers_write_npy(Workers *workers, Handle tensor, Dims shape, const char *path, Error *error);
+
+// A lasting change of layout.
+bool workers_relayout(Workers *workers, Handle tensor, Layout layout, Error *error);
+
+// Sends a compiled program to every worker, which generates its kernels and reserves its memory.
+bool workers_load(Workers *workers, const Program *program, Handle *out, Error *error);
+
+// Runs one step. `inputs` and `outputs` have a handle for each of the program's ports, with that
+// port's type and layout. An output of 0 gets a new tensor. An output that updates an input has
+// that input's handle. After a failure new tensors are gone, and no variable holds anything that
+// a failed kernel made.
+bool workers_run(Workers *workers, Handle program, const Handle *inputs, Handle *outputs,
+                 Error *error);
+
+// Frees a tensor or a program.
+void workers_drop(Workers *workers, Handle handle);
+
+// Writes a compiled program's kernels into a folder as LLVM IR. Needs no cluster.
+bool workers_dump_kernels(const Program *program, const char *folder, Error *error);
