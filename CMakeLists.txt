@@ -27,6 +27,7 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 include(cmake/dependencies.cmake)
+include(cmake/protos.cmake)
 
 # One library for each top folder, from all the sources below it.
 function(shoal_layer folder)
@@ -36,7 +37,7 @@ function(shoal_layer folder)
   target_link_libraries(shoal_${folder} PUBLIC ${ARGN})
 endfunction()
 
-shoal_layer(common PkgConfig::GLIB PkgConfig::XXHASH m)
+shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH m)
 shoal_layer(worker shoal_common PkgConfig::MPI PkgConfig::HWLOC llvm onednn Threads::Threads)
 shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON)
 

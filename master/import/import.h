@@ -1,0 +1,62 @@
+// From a TensorFlow model to a program of primitives.
+#pragma once
+
+#include "common/ir/builder.h"
+
+typedef struct Model Model;
+
+// Reads a model and checks its structure. Errors name the path.
+Model *model_read(const char *path, Error *error);
+void model_free(Model *model);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Model, model_free)
+
+typedef struct {
+    const char *name; // as the user would type it
+    const char *op;
+    const char *dtype; // NULL if the graph does not say
+    const char *shape; // such as "[?,28,28]"; NULL if the graph does not say
+} TensorInfo;
+
+typedef LIST(TensorInfo) TensorInfos;
+typedef LIST(const char *) Names;
+
+typedef struct {
+    int node_count;
+    TensorInfos inputs;  // the placeholders
+    TensorInfos outputs; // the tensors that nothing consumes
+    TensorInfos variables;
+    Names targets;     // the nodes that nothing consumes and that give no tensor
+    Names missing_ops; // sorted
+} ModelSummary;
+
+ModelSummary model_summarise(const Model *model, Arena *arena);
+
+// The dtype that a feed of this name must have, or DTYPE_NONE if only an import can tell.
+DType model_feed_dtype(const Model *model, const char *name);
+
+// Every op that Shoal supports, sorted.
+Names supported_ops(Arena *arena);
+
+typedef struct {
+    const char *name;
+    Type type;
+} NamedType;
+
+typedef LIST(NamedType) NamedTypes;
+
+typedef struct {
+    NamedTypes feeds;
+    Names fetches;
+    Names targets;
+    NamedTypes variables; // those that hold a value now, by the names of their ports
+
+    // See Builder. Without it, a shape that depends on data is an error.
+    const Tensor *(*probe)(void *context, Program *program, Value *value, Error *error);
+    void *probe_context;
+} ImportRequest;
+
+// A program that borrows from the model, specialised to the feeds' types. Feed and fetch ports
+// have the request's names, spelled as there, and the fetches come in its order. Only the nodes
+// that the fetches and targets need are looked at. If ops or dtypes are lacking among those, the
+// error is ERROR_UNSUPPORTED and names them all.
+Program *import_model(const Model *model, const ImportRequest *request, Error *error);
