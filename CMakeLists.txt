@@ -15,8 +15,7 @@ option(SHOAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitize
 
 add_compile_definitions(_GNU_SOURCE SHOAL_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-                    -Wno-missing-field-initializers -ffp-contract=off
-                    $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+                    -Wno-missing-field-initializers -ffp-contract=off -ftree-vectorize)
 if(SHOAL_WERROR)
   add_compile_options(-Werror)
 endif()
