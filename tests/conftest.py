@@ -1,0 +1,27 @@
+"""Fixtures for every Python test. See support/__init__.py."""
+
+import os
+
+import pytest
+
+from support import CLUSTERS, Shoal
+
+# Before anything imports TensorFlow.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+@pytest.fixture(scope="session")
+def kernel_cache(tmp_path_factory):
+    """Stands for ~/.cache, so that tests neither use nor change the user's kernels."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def shoal(tmp_path, kernel_cache):
+    return Shoal(tmp_path, kernel_cache)
+
+
+@pytest.fixture(params=CLUSTERS, ids=str)
+def cluster(request):
+    """Runs a test on one worker, and on three through the window and over TCP."""
+    return request.param
