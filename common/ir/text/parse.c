@@ -22,7 +22,7 @@ static bool parse_names(Parser *parser, ValueNames *names) {
         Word word;
         if (!scan_word(&parser->scanner, &word))
             return false;
-        LIST_PUSH(parser->scratch, *names,
+        LIST_PUSH(parser->scratch, names,
                   arena_copy(parser->scratch, word.text, strlen(word.text) + 1));
     }
     return names->count == 0 || scan_symbol(&parser->scanner, '=');
@@ -48,7 +48,7 @@ static bool parse_uses(Parser *parser, Arena *arena, Values *values) {
         if (!value)
             return FAIL(parser->scanner.error, ERROR_INVALID,
                         "%%%s is not defined earlier in this region", word.text);
-        LIST_PUSH(arena, *values, value);
+        LIST_PUSH(arena, values, value);
     }
     return true;
 }
@@ -189,7 +189,7 @@ static bool parse_region(Parser *parser, Node *node) {
         return FAIL(parser->scanner.error, ERROR_INVALID, "regions nest more than %d deep",
                     MAX_REGION_DEPTH);
     Region *region = region_create(parser->program);
-    LIST_PUSH(parser->program->arena, node->regions, region);
+    LIST_PUSH(parser->program->arena, &node->regions, region);
     GHashTable *outer = parser->values;
     g_autoptr(GHashTable) inner = g_hash_table_new(g_str_hash, g_str_equal);
     parser->values = inner;
@@ -209,8 +209,8 @@ static bool parse_node(Parser *parser, Region *region, ValueNames names) {
     if (!primitive)
         return FAIL(scanner->error, ERROR_INVALID, "there is no primitive '%s'", word.text);
     Node *node = node_create(parser->program, primitive, NULL, NO_VALUES, (Origin){0});
-    LIST_PUSH(parser->scratch, parser->lines, scanner->line);
-    LIST_PUSH(parser->program->arena, region->nodes, node);
+    LIST_PUSH(parser->scratch, &parser->lines, scanner->line);
+    LIST_PUSH(parser->program->arena, &region->nodes, node);
     if (!parse_uses(parser, parser->program->arena, &node->operands) ||
         !parse_settings(parser, node) || !parse_results(parser, node))
         return false;
