@@ -1,0 +1,19 @@
+// Unpacking protocol buffers from files and sockets.
+#pragma once
+
+#include "common/base/arena.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+enum {
+    PROTOBUF_MAX_DEPTH = 100
+};
+
+// The message belongs to `arena`, and does not refer to `data`. Bytes that are malformed or nested
+// deeper than PROTOBUF_MAX_DEPTH give NULL and ERROR_DAMAGED. Always use this in place of the
+// generated *__unpack functions, which overflow the stack on deep nesting.
+void *protobuf_unpack(Arena *arena, const ProtobufCMessageDescriptor *descriptor, const void *data,
+                      size_t bytes, Error *error);
+
+// Reads a varint and moves `at` past it. Returns false if it is too long or runs beyond `end`.
+bool protobuf_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);

@@ -1,0 +1,21 @@
+#include "master/ops/edge.h"
+
+ShortText edge_text(Edge edge) {
+    switch (edge.kind) {
+    case EDGE_TENSOR:
+        return type_text(edge.tensor->type);
+    case EDGE_STRINGS: {
+        ShortText out = {"string"};
+        g_strlcat(out.text, dims_text(edge.strings->shape).text, sizeof out.text);
+        return out;
+    }
+    case EDGE_RESOURCE:
+        return (ShortText){"resource"};
+    case EDGE_REFERENCE:
+        return (ShortText){"variable"};
+    case EDGE_LIST:
+        return (ShortText){"tensor list"};
+    default:
+        return (ShortText){"no value"};
+    }
+}

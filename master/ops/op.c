@@ -1,0 +1,92 @@
+// Applying an op, refusing one, and giving its outputs.
+#include "master/ops/op.h"
+
+#include "master/ops/signature.h"
+
+#include <stdarg.h>
+
+enum {
+    INPUTS_IN_A_MESSAGE = 8
+};
+
+static void add_context(const Op *op) {
+    g_autoptr(GString) inputs = g_string_new("");
+    for (int i = 0; i < MIN(op->inputs.count, INPUTS_IN_A_MESSAGE); i++)
+        g_string_append_printf(inputs, "%s%s", i == 0 ? " of " : ", ",
+                               edge_text(op->inputs.at[i]).text);
+    if (op->inputs.count > INPUTS_IN_A_MESSAGE)
+        g_string_append(inputs, ", ...");
+    error_add_context(op->b->error, "node '%s' (%s%s)", op->name, op->spec->name, inputs->str);
+}
+
+static void lower(Op *op) {
+    int inputs = arguments_length(op, op->spec->inputs);
+    int outputs = op_output_count(op);
+    if (!op_require(op, inputs == ANY_COUNT || inputs == op->inputs.count,
+                    "it takes %d inputs, not %d", inputs, op->inputs.count))
+        return;
+    if (op->spec->outputs[0] == '&')
+        op_output_edge(op, op->inputs.at[0]);
+    Value *only = op->spec->lower(op);
+    if (only)
+        op_output(op, only);
+    op_require(op, outputs == ANY_COUNT || outputs == op->outputs.count,
+               "it gives %d outputs, where %d are declared", op->outputs.count, outputs);
+}
+
+bool op_apply(Op *op) {
+    Origin outer = op->b->origin;
+    op->b->origin = (Origin){op->name, op->spec->name};
+    lower(op);
+    op->b->origin = outer;
+    if (op->b->failed)
+        add_context(op);
+    return !op->b->failed;
+}
+
+static Value *fail_with(Op *op, const char *format, va_list arguments) {
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    return build_failure(op->b, ERROR_INVALID, "%s", message);
+}
+
+Value *op_fail(Op *op, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    Value *harmless = fail_with(op, format, arguments);
+    va_end(arguments);
+    return harmless;
+}
+
+bool op_require(Op *op, bool condition, const char *format, ...) {
+    if (!condition) {
+        va_list arguments;
+        va_start(arguments, format);
+        fail_with(op, format, arguments);
+        va_end(arguments);
+    }
+    return !op->b->failed;
+}
+
+int op_output_count(Op *op) {
+    return arguments_length(op, op->spec->outputs);
+}
+
+void op_output(Op *op, Value *tensor) {
+    op_output_edge(op, tensor_edge(tensor));
+}
+
+void op_output_edge(Op *op, Edge edge) {
+    LIST_PUSH(op->arena, &op->outputs, edge);
+}
+
+Value *lower_unary(Op *op) {
+    Value *x = op_input(op, 0);
+    return op->spec->unary ? op->spec->unary(op->b, x) : build_unary(op->b, op->spec->primitive, x);
+}
+
+Value *lower_binary(Op *op) {
+    Value *x = op_input(op, 0);
+    Value *y = op_input(op, 1);
+    return op->spec->binary ? op->spec->binary(op->b, x, y)
+                            : build_binary(op->b, op->spec->primitive, x, y);
+}

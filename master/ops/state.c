@@ -1,0 +1,98 @@
+#include "master/ops/state.h"
+
+const char *resource_kind_text(ResourceKind kind) {
+    static const char *const texts[] = {
+        [RESOURCE_VARIABLE] = "a variable",
+        [RESOURCE_TENSOR_ARRAY] = "a TensorArray",
+        [RESOURCE_STACK] = "a stack",
+        [RESOURCE_TABLE] = "a table",
+    };
+    return texts[kind];
+}
+
+static void release_tables(void *object) {
+    State *state = object;
+    g_hash_table_unref(state->stored);
+    g_hash_table_unref(state->shared);
+}
+
+State *state_for(Program *program) {
+    State *state = ARENA_NEW(program->arena, State);
+    state->program = program;
+    state->stored = g_hash_table_new(g_str_hash, g_str_equal);
+    state->shared = g_hash_table_new(g_str_hash, g_str_equal);
+    arena_adopt(program->arena, state, release_tables);
+    return state;
+}
+
+Resource *state_create(State *state, ResourceKind kind, const char *name) {
+    Resource *resource = ARENA_NEW(state->program->arena, Resource);
+    *resource = (Resource){.kind = kind, .name = name};
+    return resource;
+}
+
+Resource *state_share(State *state, ResourceKind kind, const char *name) {
+    Arena *arena = state->program->arena;
+    char *key = arena_printf(arena, "%d %s", kind, name);
+    Resource *resource = g_hash_table_lookup(state->shared, key);
+    if (resource)
+        return resource;
+    resource = state_create(state, kind, name);
+    g_hash_table_insert(state->shared, key, resource);
+    if (kind != RESOURCE_VARIABLE)
+        return resource;
+    LIST_PUSH(arena, &state->variables, resource);
+    const Type *type = g_hash_table_lookup(state->stored, name);
+    if (type) {
+        resource->stored = program_add_input(state->program, (Port){PORT_VARIABLE, name}, *type);
+        resource->contents = tensor_edge(resource->stored);
+    }
+    return resource;
+}
+
+void state_write(State *state, Resource *resource, Edge contents) {
+    LIST_PUSH(state->program->arena, &state->journal, ((Change){resource, resource->contents}));
+    resource->contents = contents;
+}
+
+Changes state_undo(State *state, int mark) {
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    Changes latest = {0};
+    while (state->journal.count > mark) {
+        Change before = state->journal.at[--state->journal.count];
+        Resource *resource = before.resource;
+        if (g_hash_table_add(seen, resource))
+            LIST_PUSH(state->program->arena, &latest, ((Change){resource, resource->contents}));
+        resource->contents = before.contents;
+    }
+    return latest;
+}
+
+Edge variable_read(Builder *b, const Resource *variable) {
+    if (variable->contents.kind != EDGE_NONE)
+        return variable->contents;
+    return tensor_edge(build_failure(b, ERROR_PRECONDITION,
+                                     "variable '%s' is uninitialised; run its initialiser first, "
+                                     "for instance with --init",
+                                     variable->name));
+}
+
+void variable_write(Builder *b, State *state, Resource *variable, Edge contents) {
+    if (contents.kind != EDGE_TENSOR)
+        build_failure(b, ERROR_UNSUPPORTED, "Shoal lacks variables that hold %s",
+                      edge_text(contents).text);
+    else if (dtype_of(contents.tensor) != variable->dtype)
+        build_failure(b, ERROR_INVALID, "variable '%s' is %s, and cannot hold %s", variable->name,
+                      dtype_name(variable->dtype), edge_text(contents).text);
+    else
+        state_write(state, variable, tensor_edge(build_unsized(b, contents.tensor)));
+}
+
+void state_add_outputs(State *state) {
+    for (int i = 0; i < state->variables.count; i++) {
+        const Resource *variable = state->variables.at[i];
+        if (variable->contents.kind == EDGE_TENSOR && variable->contents.tensor != variable->stored)
+            program_add_output(state->program, (Port){PORT_VARIABLE, variable->name},
+                               variable->contents.tensor);
+    }
+}

@@ -1,0 +1,63 @@
+// Resources: what the graph changes in place. The program has no such thing, so each resource
+// here stands for its latest contents, and a write replaces them.
+#pragma once
+
+#include "master/ops/op.h"
+
+typedef enum {
+    RESOURCE_VARIABLE,
+    RESOURCE_TENSOR_ARRAY,
+    RESOURCE_STACK,
+    RESOURCE_TABLE,
+} ResourceKind;
+
+struct Resource {
+    ResourceKind kind;
+    const char *name;
+    Edge contents; // EDGE_NONE until it is initialised. Change it with state_write.
+    void *object;  // whatever else its family of ops keeps, in the program's arena
+
+    // Variables.
+    DType dtype;   // as declared; DTYPE_NONE for strings
+    Value *stored; // the program's input for it, if it had a value before this step
+};
+
+typedef LIST(Resource *) Resources;
+
+typedef struct {
+    Resource *resource;
+    Edge contents;
+} Change;
+
+typedef LIST(Change) Changes;
+
+struct State {
+    Program *program;
+    GHashTable *stored; // from a variable's name to its const Type *, if it has a value already
+    GHashTable *shared; // from a name to its Resource
+    Resources variables;
+    Changes journal; // the contents before each write
+};
+
+State *state_for(Program *program); // in the program's arena
+
+// A resource of its own, or the one that all nodes share under this name.
+Resource *state_create(State *state, ResourceKind kind, const char *name);
+Resource *state_share(State *state, ResourceKind kind, const char *name);
+
+void state_write(State *state, Resource *resource, Edge contents);
+
+// Takes back the writes since the journal had `mark` entries, and returns the last contents of
+// each resource that they touched. This is how a branch or a loop's body finds what it changes.
+Changes state_undo(State *state, int mark);
+
+// Reading fails if the variable has no value, and writing if the dtype is wrong.
+Edge variable_read(Builder *b, const Resource *variable);
+void variable_write(Builder *b, State *state, Resource *variable, Edge contents);
+
+// Gives the program an output for each variable that has changed.
+void state_add_outputs(State *state);
+
+// Never NULL.
+Resource *op_input_resource(Op *op, int input, ResourceKind kind);
+const char *resource_kind_text(ResourceKind kind); // "a variable"

@@ -1,0 +1,31 @@
+#include "master/ops/table.h"
+
+#include <threads.h>
+
+#define FAMILY(name) extern const OpSpec name##_ops[];
+#include "master/ops/families.h"
+#undef FAMILY
+
+const OpFamily op_families[] = {
+#define FAMILY(name) {#name, name##_ops},
+#include "master/ops/families.h"
+#undef FAMILY
+};
+
+const int op_family_count = G_N_ELEMENTS(op_families);
+
+static GHashTable *ops_by_name;
+
+static void index_ops(void) {
+    ops_by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    for (int i = 0; i < op_family_count; i++)
+        for (const OpSpec *spec = op_families[i].ops; spec->name; spec++)
+            if (!g_hash_table_insert(ops_by_name, (char *)spec->name, (OpSpec *)spec))
+                g_error("the op table lists %s twice", spec->name);
+}
+
+const OpSpec *op_find(const char *name) {
+    static once_flag once = ONCE_FLAG_INIT;
+    call_once(&once, index_ops);
+    return g_hash_table_lookup(ops_by_name, name);
+}
