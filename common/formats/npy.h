@@ -1,4 +1,5 @@
-// NumPy's .npy files: versions 1 to 3, either byte order, C or Fortran order.
+// NumPy's .npy files: versions 1 to 3, either byte order, C or Fortran order. NumPy has no
+// bfloat16, so that is two bytes of no type ('<V2'), as ml_dtypes saves it.
 #pragma once
 
 #include "common/tensor/view.h"
@@ -10,10 +11,11 @@ typedef struct {
     int64_t data_offset;
 } NpyHeader;
 
-// Also checks that the file holds all of its data. Errors name the path.
+// Also checks that the file holds all of its data, and no more. Errors name the path.
 bool npy_read_header(const char *path, NpyHeader *header, Error *error);
 
-// Reads only `box` of the file's array into `view`, which holds the box and has the file's dtype.
+// Reads only `box` of the file's array into `view`, which holds the box. If the view's dtype is not
+// the file's, the elements go through convert_elements.
 bool npy_read_box(const char *path, const NpyHeader *header, const View *view, const Box *box,
                   Error *error);
 
