@@ -60,7 +60,9 @@
     X(sin)                                                                                         \
     X(cos)                                                                                         \
     X(pow)                                                                                         \
-    X(atan2)
+    X(atan2)                                                                                       \
+    X(lgamma)                                                                                      \
+    X(digamma) /* NaN at its poles */
 
 #define MOVEMENT_PRIMITIVES(X)                                                                     \
     X(constant)    /* {tensor} */                                                                  \

@@ -16,6 +16,7 @@ bool evaluate_elementwise(const Node *node, const Tensor *const *operands, Tenso
                                        .relate = label_elementwise,                                \
                                        .evaluate = evaluate_elementwise,                           \
                                        .compute = compute_##function,                              \
+                                       .expand = expand_##function,                                \
                                        __VA_ARGS__}
 
 // Defines compute_FUNCTION from an expression in the operands `x`.
