@@ -16,7 +16,7 @@ BUILD_PACKAGES=(
 # shellcheck disable=SC2034 # the scripts choose among these
 {
     PYTHON_PACKAGES=(python3-venv)
-    TEST_PACKAGES=(check dataset-fashion-mnist "${PYTHON_PACKAGES[@]}")
+    TEST_PACKAGES=(check dataset-fashion-mnist time "${PYTHON_PACKAGES[@]}")
     LINT_PACKAGES=(check clang-format-14 clang-tidy-14 shellcheck "${PYTHON_PACKAGES[@]}")
     VENV=${SHOAL_VENV:-$PWD/build/venv}
 }
@@ -55,8 +55,7 @@ install_python() {
     if [[ ! -x $1/bin/pip ]]; then
         /usr/bin/python3 -m venv "$1"
     fi
-    # Most of TensorFlow's modules are never imported, so compiling them all is wasted time.
-    "$1/bin/pip" install --quiet --no-compile --requirement "$2"
+    "$1/bin/pip" install --quiet --requirement "$2"
 }
 
 # build FOLDER TARGET [CMAKE_OPTION]...

@@ -1,0 +1,105 @@
+"""Runs one workload on one engine, in a fresh process."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+TIMEOUT_SECONDS = 900
+
+PEER_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "JAX_PLATFORMS": "cpu",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TORCHINDUCTOR_FREEZING": "1",  # packs constant weights once
+    # glibc keeps freed memory, so that a peer's large results cost no page faults.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+}
+
+
+class EngineError(Exception):
+    pass
+
+
+@dataclass
+class Case:
+    """A workload at a size, with a folder for its files."""
+
+    workload: type
+    size: tuple[int, ...]
+    folder: Path
+
+    def __str__(self):
+        return f"{self.workload.name} {'x'.join(map(str, self.size))}"
+
+
+@dataclass
+class Measurement:
+    seconds: float  # of the median later step; with only one step, of the whole process
+    results: dict
+
+
+def timed(command, environment):
+    """A command's standard error, and the seconds from its start to its exit."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as process:
+        try:
+            stderr = process.communicate(timeout=TIMEOUT_SECONDS)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            process.terminate()  # unlike a kill, this lets mpirun end its ranks
+            raise EngineError(f"no end after {TIMEOUT_SECONDS} s") from None
+    if process.returncode != 0:
+        raise EngineError(f"exit status {process.returncode}\n{stderr[-2000:]}")
+    return stderr, time.perf_counter() - start
+
+
+def run_peer_job(job, case):
+    arguments = [job, case.workload.name, case.folder, *case.size]
+    return timed([sys.executable, "-m", "bench.peer", *map(str, arguments)], PEER_ENVIRONMENT)[1]
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+
+    def measure(self, case):
+        whole = run_peer_job(self.name, case)
+        with np.load(case.folder / "peer.npz") as saved:
+            results = dict(saved)
+        later = results.pop("seconds")[1:]
+        return Measurement(float(np.median(later)) if later.size else whole, results)
+
+
+@dataclass(frozen=True)
+class Shoal:
+    workers: int
+    threads: int
+
+    @property
+    def name(self):
+        return f"shoal {self.workers}x{self.threads}"
+
+    def measure(self, case):
+        if not (case.folder / "export.json").exists():
+            run_peer_job("export", case)
+        arguments, names, steps = json.loads((case.folder / "export.json").read_text())
+        command = [os.environ["SHOAL"], "run", *arguments, "--threads", str(self.threads)]
+        command += ["--steps", str(steps), "--time"]
+        command += ["-n", str(self.workers)] if self.workers > 1 else []
+        stderr, whole = timed(command, {})
+        results = {name: np.load(case.folder / f"{name}.npy") for name in names}
+        if steps == 1:
+            return Measurement(whole, results)
+        later = re.search(r"later steps ([0-9.]+) ms", stderr)
+        if not later:
+            raise EngineError(f"no time was printed\n{stderr}")
+        return Measurement(float(later[1]) / 1000, results)

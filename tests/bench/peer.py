@@ -1,0 +1,111 @@
+"""python -m bench.peer JOB WORKLOAD FOLDER NUMBER...
+
+A peer's job leaves its last results and each step's seconds in FOLDER/peer.npz. The job "export"
+leaves the graph and the feeds for Shoal instead. The numbers are the workload's size.
+"""
+
+import json
+import os
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bench.workloads import WORKLOADS
+
+# Each of these returns a function that does one step on feeds that are already on the device, and
+# waits for its results.
+
+
+def with_tensorflow(workload, cores, xla):
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(cores)
+    tf.config.threading.set_inter_op_parallelism_threads(cores)
+    feeds = {name: tf.constant(array) for name, array in workload.feeds.items()}
+    step = tf.function(workload.tensorflow(), jit_compile=xla, autograph=False)
+    return partial(step, **feeds)
+
+
+def with_jax(workload, cores):
+    import jax  # sizes its pool by the process's cores
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    state, step = workload.jax()
+    state, feeds = jax.tree.map(jax.numpy.array, (state, workload.feeds))
+    shapes = jax.eval_shape(step, state, **feeds)[1]
+    carried = (
+        state,
+        {name: jax.device_put(np.zeros(s.shape, s.dtype)) for name, s in shapes.items()},
+    )
+    # The last results are donated along with the state, so that a step allocates neither.
+    compiled = jax.jit(lambda old, feeds: step(old[0], **feeds), donate_argnums=0, keep_unused=True)
+
+    def run():
+        nonlocal carried
+        carried = jax.block_until_ready(compiled(carried, feeds))
+        return carried[1]
+
+    return run
+
+
+def with_torch(workload, cores, compiled):
+    import torch
+
+    torch.set_num_threads(cores)
+    torch.set_flush_denormal(True)
+    feeds = {name: torch.tensor(array) for name, array in workload.feeds.items()}
+    return partial(workload.torch(torch.compile if compiled else lambda step: step), **feeds)
+
+
+PEERS = {
+    "tensorflow": partial(with_tensorflow, xla=False),
+    "xla": partial(with_tensorflow, xla=True),
+    "jax": with_jax,
+    "torch": partial(with_torch, compiled=False),
+    "inductor": partial(with_torch, compiled=True),
+}
+
+
+def measure(peer, workload, folder):
+    step = PEERS[peer](workload, len(os.sched_getaffinity(0)))
+    seconds = []
+    for _ in range(workload.steps):
+        start = time.perf_counter()
+        results = step()
+        seconds.append(time.perf_counter() - start)
+    np.savez(folder / "peer.npz", seconds=seconds, **results)
+
+
+def export(workload, folder):
+    """Also writes export.json: the arguments of `shoal run`, the result names and the steps."""
+    import tensorflow as tf
+
+    arguments = [str(folder / "graph.pb")]
+    with tf.Graph().as_default() as graph:
+        feeds = {}
+        for name, array in workload.feeds.items():
+            feeds[name] = tf.compat.v1.placeholder(array.dtype, array.shape, name)
+            np.save(folder / f"{name}.npy", array)
+            arguments += ["--feed", f"{name}={folder / name}.npy"]
+        results = workload.tensorflow()(**feeds)
+        for name, result in results.items():
+            arguments += ["--fetch", f"{result.name}={folder / name}.npy"]
+        if tf.compat.v1.global_variables():
+            arguments += ["--init", tf.compat.v1.global_variables_initializer().name]
+    (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    (folder / "export.json").write_text(json.dumps([arguments, list(results), workload.steps]))
+
+
+def main(job, name, folder, *size):
+    workload = WORKLOADS[name](*map(int, size))
+    if job == "export":
+        export(workload, Path(folder))
+    else:
+        measure(job, workload, Path(folder))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
