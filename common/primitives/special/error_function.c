@@ -28,7 +28,7 @@ COMPUTE(erfinv, inverse_erf(x[0].real))
 // polynomial's errors as erf nears 1. So no exponential and no division is needed.
 static const Term *expand_erf(Kernel *k, const Term *const *operands) {
     const Term *x = operands[0];
-    const Term *size = at_most(k, ABS(k, x), polynomial_for(&fit_erf_far, x)->high);
+    const Term *size = at_most(k, FABS(k, x), polynomial_for(&fit_erf_far, x)->high);
     const Term *near = FMA(k, approximate(k, &fit_erf_near, MUL(k, x, x)), size, size);
     const Term *root = approximate(k, &fit_erf_far, size);
     const Term *square = MUL(k, root, root);
@@ -40,7 +40,7 @@ static const Term *expand_erf(Kernel *k, const Term *const *operands) {
 // rounding errors of t are measured and given back through the exponent.
 static const Term *expand_erfc(Kernel *k, const Term *const *operands) {
     const Term *x = operands[0];
-    const Term *size = at_most(k, ABS(k, x), sqrt(-exp_floor(x) - 0.5));
+    const Term *size = at_most(k, FABS(k, x), sqrt(-exp_floor(x) - 0.5));
     const Term *sum = ADD(k, size, 1);
     const Term *t = DIV(k, 1, sum);
     const Term *shortfall = FMA(k, t, SUB(k, SUB(k, sum, 1), size), FMA(k, NEG(k, t), sum, 1));

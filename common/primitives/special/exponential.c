@@ -18,7 +18,7 @@ static const Term *exp_mantissa(Kernel *k, const Term *x, Doublings doublings) {
 
 // exp(-|x|), which cannot overflow.
 static const Term *decay(Kernel *k, const Term *x) {
-    const Term *exponent = at_least(k, NEG(k, ABS(k, x)), exp_floor(x));
+    const Term *exponent = at_least(k, NEG(k, FABS(k, x)), exp_floor(x));
     Doublings doublings = count_doublings(k, exponent);
     return MUL(k, exp_mantissa(k, exponent, doublings), power_of_two(k, doublings));
 }
@@ -44,7 +44,7 @@ static const Term *expand_expm1(Kernel *k, const Term *const *operands) {
 
 static const Term *expand_tanh(Kernel *k, const Term *const *operands) {
     const Term *x = operands[0];
-    const Term *size = at_most(k, ABS(k, x), 20);
+    const Term *size = at_most(k, FABS(k, x), 20);
     const Term *square = MUL(k, x, x);
     const Term *near = FMA(k, MUL(k, approximate(k, &fit_tanh_tail, square), square), size, size);
 

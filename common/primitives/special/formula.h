@@ -20,7 +20,7 @@ const Term *formula_apply(Kernel *k, const Primitive *primitive, const Operand *
     formula_apply(k, &prim_##name, (Operand[]){OPERAND(x), OPERAND(y), OPERAND(z)})
 
 #define NEG(k, x) term_unary(k, &prim_negate, x)
-#define ABS(k, x) term_unary(k, &prim_abs, x)
+#define FABS(k, x) term_unary(k, &prim_abs, x)
 #define ROUND(k, x) term_unary(k, &prim_round, x)
 #define ADD(k, x, y) BINARY(k, add, x, y)
 #define SUB(k, x, y) BINARY(k, subtract, x, y)

@@ -53,7 +53,7 @@ static const Term *core_or_series(Kernel *k, const Term *size, const Term *core,
 }
 
 static const Term *expand_lgamma(Kernel *k, const Term *const *operands) {
-    const Term *x = operands[0], *size = ABS(k, x);
+    const Term *x = operands[0], *size = FABS(k, x);
     const Term *zeros = MUL(k, core_offset(k, size, 1), core_offset(k, size, 2));
     const Term *core = MUL(k, zeros, approximate(k, &fit_lgamma_core, core_offset(k, size, 0)));
 
@@ -68,16 +68,16 @@ static const Term *expand_lgamma(Kernel *k, const Term *const *operands) {
     const Term *positive =
         SELECT(k, small, SUB(k, SUB(k, known, logarithm.high), logarithm.low), known);
     const Term *next = SELECT(k, small, known, ADD(k, known, logarithm.high));
-    const Term *sine = ABS(k, angle_sine(k, reduce_half_turns(k, size)));
+    const Term *sine = FABS(k, angle_sine(k, reduce_half_turns(k, size)));
     const Term *negative = SUB(k, SUB(k, log(M_PI), term_unary(k, &prim_log, sine)), next);
 
-    const Term *infinite = EQUAL(k, ABS(k, with_log_limits(k, size, logarithm.high)), INFINITY);
+    const Term *infinite = EQUAL(k, FABS(k, with_log_limits(k, size, logarithm.high)), INFINITY);
     negative = SELECT(k, EQUAL(k, sine, 0), INFINITY, negative);
     return SELECT(k, infinite, INFINITY, SELECT(k, LESS(k, x, 0), negative, positive));
 }
 
 static const Term *expand_digamma(Kernel *k, const Term *const *operands) {
-    const Term *x = operands[0], *size = ABS(k, x), *small = LESS(k, size, 1);
+    const Term *x = operands[0], *size = FABS(k, x), *small = LESS(k, size, 1);
     Pair root = pair_constant(k, &split_digamma_root, x->dtype);
     const Term *origin = SELECT(k, small, SUB(k, root.high, 1), root.high);
     const Term *argument = core_offset(k, size, 0);

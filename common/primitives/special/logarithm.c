@@ -51,7 +51,7 @@ static const Term *is_whole(Kernel *k, const Term *x) {
 }
 
 static const Term *expand_pow(Kernel *k, const Term *const *operands) {
-    const Term *x = operands[0], *y = operands[1], *size = ABS(k, x);
+    const Term *x = operands[0], *y = operands[1], *size = FABS(k, x);
     Pair logarithm = log_pair(k, size);
     Pair exponent = exact_product(k, y, with_log_limits(k, size, logarithm.high));
     exponent.low = FMA(k, y, logarithm.low, exponent.low);

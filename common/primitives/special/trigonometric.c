@@ -9,18 +9,18 @@ COMPUTE(cos, cos(x[0].real))
 COMPUTE(atan2, atan2(x[0].real, x[1].real))
 
 static const Term *expand_sin(Kernel *k, const Term *const *operands) {
-    const Term *sine = angle_sine(k, reduce_radians(k, ABS(k, operands[0])));
+    const Term *sine = angle_sine(k, reduce_radians(k, FABS(k, operands[0])));
     return flip_sign(k, sine, sign_bit_of(k, operands[0]));
 }
 
 static const Term *expand_cos(Kernel *k, const Term *const *operands) {
-    return angle_cosine(k, reduce_radians(k, ABS(k, operands[0])));
+    return angle_cosine(k, reduce_radians(k, FABS(k, operands[0])));
 }
 
 // The angle within the first octant, reflected into the point's own.
 static const Term *expand_atan2(Kernel *k, const Term *const *operands) {
     const Term *y = operands[0], *x = operands[1];
-    const Term *rise = ABS(k, y), *run = ABS(k, x);
+    const Term *rise = FABS(k, y), *run = FABS(k, x);
     const Term *steep = LESS(k, run, rise);
     const Term *t = DIV(k, SELECT(k, steep, run, rise), SELECT(k, steep, rise, run));
     // On the diagonal the quotient may be 0 / 0 or infinity / infinity.
