@@ -14,7 +14,8 @@ typedef void (*PoolTask)(void *context, int64_t task, int thread);
 int pool_default_threads(int local_size);
 
 // Pins the threads to this worker's share of the cores that the process may use. `threads` may be
-// 0 for the default.
+// 0 for the default. `local_size` workers may use the same cores, and this is number `local_rank`
+// of them. Threads that the caller starts later inherit its pinning, until pool_free undoes it.
 Pool *pool_create(int threads, int local_rank, int local_size, Error *error);
 void pool_free(Pool *pool);
 int pool_threads(const Pool *pool);
