@@ -12,3 +12,5 @@ foreach(source ${suites})
   target_link_libraries(${name} test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_subdirectory(mpi)

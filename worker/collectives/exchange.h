@@ -12,15 +12,23 @@ typedef struct {
 
 typedef struct Exchange Exchange;
 
-// Prepares transfers that travel together. Several are given only as small all-reduces. It does
-// not communicate, and it makes every allocation that running them needs.
+// Prepares transfers that travel together; neighbours that are small all-reduces share messages.
+// It does not communicate, and it makes every allocation that running them needs.
 Exchange *exchange_create(Cluster *cluster, const Transfer *transfers, int count, Error *error);
 void exchange_free(Exchange *exchange);
 
 // Every rank starts and finishes its exchanges in the same order; several may be under way.
 // Buffers hold shards as layout_view describes them, do not overlap, and are left alone by the
-// caller until the finish. A partial source may be overwritten. If it lies in cluster_window(),
-// it is at the same offset on every rank, and ranks of one host combine it there.
+// caller until the finish. A partial source may be overwritten, and an all-reduce's target may be
+// the source itself. A buffer in cluster_window() is at the same offset on every rank. Ranks of
+// one host combine a source there without messages, and fastest if the target is there too.
 // All ranks get the same bits, and so does each run.
 void exchange_start(Exchange *exchange, void *const *sources, void *const *targets);
 void exchange_finish(Exchange *exchange);
+
+// Moves a split tensor between its shards and `whole`, which only rank 0 gives. Gathering takes
+// the leading part of the tensor that has `shape`. Both fail on all ranks or on none.
+bool exchange_scatter(Cluster *cluster, Type type, Layout layout, const void *whole, void *shard,
+                      Error *error);
+bool exchange_gather(Cluster *cluster, Type type, Layout layout, const void *shard, Dims shape,
+                     void *whole, Error *error);

@@ -1,0 +1,116 @@
+#include "worker/collectives/cluster.h"
+
+#include "worker/collectives/link.h"
+#include "worker/collectives/messages.h"
+
+#include <string.h>
+
+int cluster_rank(const Cluster *cluster) {
+    return cluster->everyone.self;
+}
+
+int cluster_size(const Cluster *cluster) {
+    return cluster->everyone.size;
+}
+
+int cluster_local_rank(const Cluster *cluster) {
+    return cluster->local_rank;
+}
+
+int cluster_local_size(const Cluster *cluster) {
+    return cluster->local_size;
+}
+
+void *cluster_window(const Cluster *cluster) {
+    return host_window(&cluster->host, cluster->host.rank);
+}
+
+int64_t cluster_window_bytes(const Cluster *cluster) {
+    return cluster->host.window_bytes;
+}
+
+int64_t cluster_expected_window_bytes(int workers) {
+    int64_t bytes = workers > 1 ? host_affordable_window(workers) : 0;
+    return MAX(bytes, 0);
+}
+
+bool cluster_reserve_window(Cluster *cluster, int64_t bytes, Error *error) {
+    return host_reserve_window(&cluster->host, bytes, error);
+}
+
+int64_t cluster_buffer_bytes(const Cluster *cluster) {
+    return cluster->buffer_bytes;
+}
+
+void cluster_set_busy(Cluster *cluster, bool busy) {
+    cluster->busy = busy;
+    watchdog_set_busy(cluster->watchdog, busy);
+}
+
+void cluster_progress(Cluster *cluster, const char *node) {
+    watchdog_progress(cluster->watchdog, node);
+}
+
+static void take_minima(Cluster *cluster, int64_t pair[2]) {
+    void *buffers[] = {pair};
+    exchange_start(cluster->minimum, buffers, buffers);
+    exchange_finish(cluster->minimum);
+}
+
+int64_t cluster_minimum(Cluster *cluster, int64_t value) {
+    int64_t pair[2] = {value, 0};
+    take_minima(cluster, pair);
+    return pair[0];
+}
+
+// The failing rank tells rank 0, which tells everyone.
+static void share_error(Cluster *cluster, int failing, Error *error) {
+    int rank = cluster_rank(cluster);
+    Error shared = {0};
+    if (rank == failing) {
+        shared.code = error->code;
+        g_strlcpy(shared.message, error->message, sizeof shared.message);
+    }
+    g_autofree MPI_Request *requests = g_new(MPI_Request, messages_chunks(cluster, sizeof shared));
+    Messages messages = {cluster, requests, .tag = messages_next_tag(cluster)};
+    if (failing != 0 && rank == failing)
+        messages_send(&messages, 0, &shared, sizeof shared);
+    if (failing != 0 && rank == 0)
+        messages_receive(&messages, failing, &shared, sizeof shared);
+    messages_wait(&messages);
+    cluster_broadcast(cluster, &shared, sizeof shared);
+    *error = shared;
+}
+
+bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error) {
+    if (cluster_size(cluster) == 1)
+        return ok;
+    int rank = cluster_rank(cluster);
+    int64_t pair[2] = {ok ? INT64_MAX : rank, choice && rank == 0 ? *choice : INT64_MAX};
+    take_minima(cluster, pair);
+    if (choice)
+        *choice = pair[1];
+    if (pair[0] == INT64_MAX)
+        return true;
+    share_error(cluster, (int)pair[0], error);
+    return false;
+}
+
+void cluster_broadcast(Cluster *cluster, void *data, int64_t bytes) {
+    const Host *host = &cluster->host;
+    if (cluster_size(cluster) == 1 || bytes == 0)
+        return;
+    if (bytes > MAILBOX_BYTES) {
+        messages_broadcast(cluster, MPI_COMM_WORLD, data, bytes);
+        return;
+    }
+    if (cluster->hosts > 1 && host->rank == 0)
+        messages_broadcast(cluster, cluster->rail_communicator, data, bytes);
+    if (host->size == 1)
+        return;
+    if (host->rank == 0)
+        memcpy(host_outbox(host), data, (size_t)bytes);
+    cluster_meet_host(cluster);
+    if (host->rank > 0)
+        memcpy(data, host_mailbox(host, 0), (size_t)bytes);
+}

@@ -1,0 +1,176 @@
+// Joining and leaving the job: who the ranks are, and which of them share cores and memory.
+#include "worker/collectives/link.h"
+
+#include "worker/cpu/cores.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    // Far below MPI's 32-bit counts, so that a long transfer shows progress as it goes.
+    DEFAULT_CHUNK_BYTES = 32 << 20
+};
+
+static int number_in_environment(const char *name) {
+    const char *text = g_getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : -1;
+}
+
+// The rank that a launcher gave this process, or -1 if none started it.
+static int launched_rank(void) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
+    int rank = -1;
+    for (size_t i = 0; i < G_N_ELEMENTS(names) && rank < 0; i++)
+        rank = number_in_environment(names[i]);
+    return rank;
+}
+
+// The ranks of a communicator, by their numbers in the whole job.
+static Team team_of(MPI_Comm communicator) {
+    Team team;
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_rank(communicator, &team.self);
+    MPI_Comm_size(communicator, &team.size);
+    team.ranks = g_new(int, team.size);
+    MPI_Allgather(&rank, 1, MPI_INT, team.ranks, 1, MPI_INT, communicator);
+    return team;
+}
+
+static int64_t least_of_all(int64_t value) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
+    return value;
+}
+
+// A launcher may have bound ranks to cores or sockets. Only those bound alike divide their cores.
+static void find_rivals(Cluster *cluster, MPI_Comm machine, int threads) {
+    int position;
+    int count;
+    MPI_Comm_rank(machine, &position);
+    MPI_Comm_size(machine, &count);
+    Cores cores;
+    cores_discover(&cores);
+    g_autofree cpu_set_t *sets = g_new(cpu_set_t, count);
+    MPI_Allgather(&cores.allowed, sizeof *sets, MPI_BYTE, sets, sizeof *sets, MPI_BYTE, machine);
+    cluster->local_size = 0;
+    for (int i = 0; i < count; i++) {
+        if (i == position)
+            cluster->local_rank = cluster->local_size;
+        cluster->local_size += CPU_EQUAL(&sets[i], &cores.allowed);
+    }
+    cluster->crowded =
+        cores_are_crowded(&cores, cluster->local_size * CLAMP(threads, 1, CPU_SETSIZE));
+}
+
+// Every rank gets the same window, since all run the same memory plan.
+static void share_memory(Cluster *cluster, MPI_Comm machine, int ranks_per_host) {
+    int position;
+    int count;
+    MPI_Comm_rank(machine, &position);
+    MPI_Comm_size(machine, &count);
+    int64_t window_bytes = least_of_all(host_affordable_window(count));
+    bool all_alone = least_of_all(count == 1);
+    if (window_bytes < 0 || all_alone)
+        return;
+    MPI_Comm host;
+    MPI_Comm_split(machine, ranks_per_host > 0 ? position / ranks_per_host : 0, position, &host);
+    cluster->host = host_create(host, window_bytes);
+    MPI_Comm_free(&host);
+}
+
+static void lay_rails(Cluster *cluster) {
+    const Host *host = &cluster->host;
+    cluster->rails = (int)least_of_all(host->size);
+    int leads = host->rank == 0;
+    MPI_Allreduce(&leads, &cluster->hosts, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Comm_split(MPI_COMM_WORLD, host->rank, cluster_rank(cluster), &cluster->rail_communicator);
+    cluster->rail = team_of(cluster->rail_communicator);
+}
+
+static bool join_job(Cluster *cluster, const ClusterOptions *options, Error *error) {
+    // Probing for the other messaging layers takes Open MPI 200 ms.
+    g_setenv("OMPI_MCA_pml", "ob1", false);
+    int threading;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading);
+    if (threading != MPI_THREAD_MULTIPLE) {
+        MPI_Finalize();
+        return FAIL(error, ERROR_PRECONDITION, "this MPI library lacks MPI_THREAD_MULTIPLE");
+    }
+    cluster->uses_mpi = true;
+    cluster->everyone = team_of(MPI_COMM_WORLD);
+    MPI_Comm machine;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    find_rivals(cluster, machine, options->threads);
+    share_memory(cluster, machine, options->ranks_per_host);
+    MPI_Comm_free(&machine);
+    lay_rails(cluster);
+    return true;
+}
+
+static bool stay_alone(Cluster *cluster, Error *error) {
+    int tasks = number_in_environment("SLURM_STEP_NUM_TASKS");
+    if (tasks > 1)
+        return FAIL(error, ERROR_PRECONDITION,
+                    "srun started %d tasks with no way to find each other; use srun --mpi=pmix",
+                    tasks);
+    cluster->everyone = (Team){g_new0(int, 1), 1, 0};
+    return true;
+}
+
+static bool check_versions(Cluster *cluster, Error *error) {
+    char version[32] = SHOAL_VERSION;
+    cluster_broadcast(cluster, version, sizeof version);
+    bool same = strcmp(version, SHOAL_VERSION) == 0 ||
+                FAIL(error, ERROR_PRECONDITION, "worker %d on %s is Shoal %s, but worker 0 is %s",
+                     cluster_rank(cluster), g_get_host_name(), SHOAL_VERSION, version);
+    return cluster_agree(cluster, same, NULL, error);
+}
+
+static void free_cluster(Cluster *cluster) {
+    watchdog_free(cluster->watchdog);
+    exchange_free(cluster->minimum);
+    g_free(cluster->everyone.ranks);
+    g_free(cluster->rail.ranks);
+    g_free(cluster);
+}
+
+Cluster *cluster_start(const ClusterOptions *options, Error *error) {
+    int rank = launched_rank();
+    Cluster *cluster = g_new(Cluster, 1);
+    *cluster = (Cluster){
+        .host = HOST_ALONE,
+        .hosts = 1,
+        .rails = 1,
+        .local_size = 1,
+        .chunk_bytes = options->chunk_bytes > 0 ? options->chunk_bytes : DEFAULT_CHUNK_BYTES,
+        .watchdog = watchdog_create(options->timeout_seconds, MAX(rank, 0)),
+    };
+    if (rank >= 0 ? !join_job(cluster, options, error) : !stay_alone(cluster, error)) {
+        free_cluster(cluster);
+        return NULL;
+    }
+    watchdog_begin(cluster->watchdog, cluster_size(cluster));
+    Transfer pair = {{DTYPE_I64, DIMS(2)}, layout_partial(COMBINE_MIN)};
+    cluster->minimum = exchange_create(cluster, &pair, 1, error);
+    if (!cluster->minimum)
+        g_error("%s", error->message); // a few bytes, like any of GLib's allocations
+    if (!check_versions(cluster, error)) {
+        cluster_stop(cluster);
+        return NULL;
+    }
+    return cluster;
+}
+
+void cluster_stop(Cluster *cluster) {
+    if (!cluster)
+        return;
+    cluster_set_busy(cluster, false);
+    cluster_minimum(cluster, 0); // everyone arrives here while the heartbeats still go
+    watchdog_end(cluster->watchdog);
+    if (cluster->uses_mpi) {
+        host_free(&cluster->host);
+        MPI_Comm_free(&cluster->rail_communicator);
+        MPI_Finalize();
+    }
+    free_cluster(cluster);
+}

@@ -1,0 +1,82 @@
+#include "worker/collectives/messages.h"
+
+#include "common/base/numbers.h"
+#include "worker/cpu/bell.h"
+
+#include <sched.h>
+
+enum {
+    TAG_COUNT = 32768, // what every MPI offers
+    EAGER_POLLS = 64,  // before a rank with a processor of its own begins to yield it
+    BUSY_POLL_MICROSECONDS = 5000,
+    BUSY_NAP_MICROSECONDS = 50,
+    IDLE_NAP_MICROSECONDS = 5000,
+};
+
+int messages_next_tag(Cluster *cluster) {
+    return (int)(cluster->tags_issued++ % TAG_COUNT);
+}
+
+int64_t messages_chunks(const Cluster *cluster, int64_t bytes) {
+    return divide_up(bytes, cluster->chunk_bytes);
+}
+
+static int chunk_at(const Cluster *cluster, int64_t offset, int64_t bytes) {
+    return (int)MIN(cluster->chunk_bytes, bytes - offset);
+}
+
+void messages_send(Messages *messages, int rank, const void *data, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += messages->cluster->chunk_bytes)
+        MPI_Isend((const char *)data + at, chunk_at(messages->cluster, at, bytes), MPI_BYTE, rank,
+                  messages->tag, MPI_COMM_WORLD, &messages->requests[messages->count++]);
+}
+
+void messages_receive(Messages *messages, int rank, void *data, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += messages->cluster->chunk_bytes)
+        MPI_Irecv((char *)data + at, chunk_at(messages->cluster, at, bytes), MPI_BYTE, rank,
+                  messages->tag, MPI_COMM_WORLD, &messages->requests[messages->count++]);
+}
+
+// MPI moves data only while it is polled, so a busy rank's naps stay short. An idle one's grow
+// with its wait, which keeps both its use of the processor and the added delay to a small share.
+static void rest(const Cluster *cluster, int64_t waited) {
+    if (waited < (cluster->busy ? BUSY_POLL_MICROSECONDS : SPIN_MICROSECONDS))
+        sched_yield();
+    else if (cluster->busy)
+        g_usleep(BUSY_NAP_MICROSECONDS);
+    else
+        g_usleep((gulong)MIN(waited / 16, IDLE_NAP_MICROSECONDS));
+}
+
+static bool is_complete(MPI_Request *request) {
+    int complete;
+    MPI_Test(request, &complete, MPI_STATUS_IGNORE);
+    return complete;
+}
+
+// MPI_Wait would spin for as long as it takes.
+static void await(Cluster *cluster, MPI_Request *request) {
+    for (int i = cluster->crowded ? 1 : EAGER_POLLS; i > 0; i--)
+        if (is_complete(request))
+            return;
+    watchdog_set_waiting(cluster->watchdog, true);
+    int64_t start = g_get_monotonic_time();
+    while (!is_complete(request))
+        rest(cluster, g_get_monotonic_time() - start);
+    watchdog_set_waiting(cluster->watchdog, false);
+}
+
+void messages_wait(Messages *messages) {
+    for (int i = 0; i < messages->count; i++)
+        await(messages->cluster, &messages->requests[i]);
+    messages->count = 0;
+}
+
+void messages_broadcast(Cluster *cluster, MPI_Comm communicator, void *data, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += cluster->chunk_bytes) {
+        MPI_Request request;
+        MPI_Ibcast((char *)data + at, chunk_at(cluster, at, bytes), MPI_BYTE, 0, communicator,
+                   &request);
+        await(cluster, &request);
+    }
+}
