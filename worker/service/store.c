@@ -1,0 +1,156 @@
+#include "worker/service/store.h"
+
+#include "common/base/memory.h"
+#include "common/ir/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void free_loaded(void *object) {
+    Loaded *loaded = object;
+    executable_free(loaded->executable);
+    g_free(loaded->updated_inputs);
+    g_free(loaded->inputs);
+    g_free(loaded->outputs);
+    g_free(loaded);
+}
+
+static void free_shard(void *object) {
+    free(((Shard *)object)->data);
+    g_free(object);
+}
+
+Store *store_create(Cluster *cluster, Pool *pool, int64_t memory_limit) {
+    Store *store = g_new(Store, 1);
+    *store = (Store){
+        .cluster = cluster,
+        .executor = executor_create(cluster, pool),
+        .memory_limit = memory_limit,
+        .shards = g_hash_table_new_full(NULL, NULL, NULL, free_shard),
+        .programs = g_hash_table_new_full(NULL, NULL, NULL, free_loaded),
+    };
+    return store;
+}
+
+void store_free(Store *store) {
+    if (!store)
+        return;
+    g_hash_table_destroy(store->programs);
+    g_hash_table_destroy(store->shards);
+    executor_free(store->executor);
+    g_free(store);
+}
+
+static char *format_bytes(int64_t bytes) {
+    return g_format_size_full((guint64)bytes, G_FORMAT_SIZE_IEC_UNITS);
+}
+
+// Whether there is room for so many more bytes of tensors, and for `program` unless it is NULL.
+static bool check_room(const Store *store, int64_t bytes, const Program *program, Error *error) {
+    if (store->memory_limit == 0)
+        return true;
+    int64_t tensors = store->tensor_bytes + bytes;
+    int64_t working =
+        executor_bytes(store->executor, program) + cluster_buffer_bytes(store->cluster);
+    if (tensors + working <= store->memory_limit)
+        return true;
+    g_autofree char *for_tensors = format_bytes(tensors);
+    g_autofree char *for_work = format_bytes(working);
+    g_autofree char *limit = format_bytes(store->memory_limit);
+    return FAIL(error, ERROR_EXHAUSTED,
+                "a worker would need %s for tensors and %s of working memory, but --memory-limit "
+                "is %s; raise it, or use more workers",
+                for_tensors, for_work, limit);
+}
+
+Shard *shard_create(Store *store, Type type, Layout layout, Error *error) {
+    int64_t bytes = layout_bytes(type, layout, cluster_size(store->cluster));
+    void *data = check_room(store, bytes, NULL, error) ? memory_allocate(bytes, error) : NULL;
+    if (!data) {
+        error_add_context(error, "storing %s, %s", type_text(type).text, layout_text(layout).text);
+        return NULL;
+    }
+    store->tensor_bytes += bytes;
+    Shard *shard = g_new(Shard, 1);
+    *shard = (Shard){type, layout, data, bytes};
+    return shard;
+}
+
+void shard_free(Store *store, Shard *shard) {
+    if (!shard)
+        return;
+    store->tensor_bytes -= shard->bytes;
+    free_shard(shard);
+}
+
+void store_keep(Store *store, Handle handle, Shard *shard) {
+    store_drop(store, handle);
+    g_hash_table_insert(store->shards, GSIZE_TO_POINTER(handle), shard);
+}
+
+Box shard_box(const Store *store, const Shard *shard) {
+    return layout_box(shard->type.shape, shard->layout, cluster_rank(store->cluster),
+                      cluster_size(store->cluster));
+}
+
+View shard_view(const Store *store, const Shard *shard) {
+    return layout_view(shard->type, shard->layout, cluster_rank(store->cluster),
+                       cluster_size(store->cluster), shard->data);
+}
+
+static bool check_program(const Store *store, const Program *program, Error *error) {
+    int workers = cluster_size(store->cluster);
+    if (program->workers != workers)
+        return FAIL(error, ERROR_PRECONDITION, "it was compiled for %d workers, not %d",
+                    program->workers, workers);
+    return check_room(store, 0, program, error) &&
+           cluster_reserve_window(store->cluster, program->window_bytes, error);
+}
+
+static Loaded *describe_executable(Executable *executable) {
+    const Program *program = executable_program(executable);
+    Loaded *loaded = g_new(Loaded, 1);
+    *loaded = (Loaded){executable, g_new(int, program->outputs.count),
+                       g_new(void *, program->inputs.count), g_new(void *, program->outputs.count)};
+    for (int i = 0; i < program->outputs.count; i++)
+        loaded->updated_inputs[i] = program_updated_input(program, i);
+    return loaded;
+}
+
+bool store_load(Store *store, Handle handle, const char *program_text, Error *error) {
+    g_autoptr(Program) program = program_from_text(program_text, error);
+    if (!program || !check_program(store, program, error))
+        return FAIL_IN(error, "loading the program");
+    Executable *executable = executable_create(store->executor, g_steal_pointer(&program), error);
+    if (!executable)
+        return false;
+    // Only now is it known what the program's exchanges hold.
+    if (!check_room(store, 0, NULL, error)) {
+        executable_free(executable);
+        return FAIL_IN(error, "loading the program");
+    }
+    g_hash_table_insert(store->programs, GSIZE_TO_POINTER(handle), describe_executable(executable));
+    return true;
+}
+
+static void *look_up(GHashTable *table, const char *kind, Handle handle, Error *error) {
+    void *found = g_hash_table_lookup(table, GSIZE_TO_POINTER(handle));
+    if (!found)
+        error_set(error, ERROR_NOT_FOUND, "the workers hold no %s %" PRIu64, kind, handle);
+    return found;
+}
+
+Shard *store_shard(const Store *store, Handle handle, Error *error) {
+    return look_up(store->shards, "tensor", handle, error);
+}
+
+Loaded *store_program(const Store *store, Handle handle, Error *error) {
+    return look_up(store->programs, "program", handle, error);
+}
+
+void store_drop(Store *store, Handle handle) {
+    void *shard = NULL;
+    g_hash_table_steal_extended(store->shards, GSIZE_TO_POINTER(handle), NULL, &shard);
+    shard_free(store, shard);
+    g_hash_table_remove(store->programs, GSIZE_TO_POINTER(handle));
+}

@@ -1,0 +1,213 @@
+// The master's side: each request is checked, sent as an order, and obeyed here too.
+#include "worker/worker.h"
+
+#include "common/ir/text.h"
+#include "worker/service/obey.h"
+
+struct Workers {
+    Cluster *cluster;
+    Pool *pool;
+    Store *store;
+    Channel *channel;
+    ClusterShape shape;
+    Handle next_handle;
+    bool released; // from workers_serve
+};
+
+static void free_workers(Workers *workers) {
+    channel_free(workers->channel);
+    store_free(workers->store);
+    pool_free(workers->pool);
+    cluster_stop(workers->cluster);
+    g_free(workers);
+}
+
+Workers *workers_start(const WorkerOptions *options, Error *error) {
+    ClusterOptions link = {.timeout_seconds = options->timeout_seconds,
+                           .threads = options->threads};
+    Cluster *cluster = cluster_start(&link, error);
+    if (!cluster)
+        return NULL;
+    Pool *pool = pool_create(options->threads, cluster_local_rank(cluster),
+                             cluster_local_size(cluster), error);
+    Workers *workers = g_new(Workers, 1);
+    *workers = (Workers){cluster, pool, .channel = channel_create(cluster), .next_handle = 1};
+    if (!cluster_agree(cluster, pool != NULL, NULL, error)) {
+        free_workers(workers);
+        return NULL;
+    }
+    workers->store = store_create(cluster, pool, options->memory_limit);
+    workers->shape = (ClusterShape){
+        .workers = cluster_size(cluster),
+        .threads = (int)cluster_minimum(cluster, pool_threads(pool)),
+        .window_bytes = cluster_window_bytes(cluster),
+    };
+    return workers;
+}
+
+bool workers_is_master(const Workers *workers) {
+    return cluster_rank(workers->cluster) == 0;
+}
+
+ClusterShape workers_shape(const Workers *workers) {
+    return workers->shape;
+}
+
+ClusterShape workers_expected_shape(const WorkerOptions *options, int count) {
+    int threads = options->threads > 0 ? options->threads : pool_default_threads(count);
+    return (ClusterShape){count, threads, cluster_expected_window_bytes(count)};
+}
+
+void workers_serve(Workers *workers) {
+    while (!workers->released) {
+        const Order *order = channel_receive(workers->channel);
+        Error error; // the master gets the same one
+        if (order->kind == SHOAL__ORDER__KIND__STOP)
+            workers->released = true;
+        else
+            obey(workers->store, order, NULL, &error);
+    }
+}
+
+static Order order_for(Shoal__Order__Kind kind, Handle handle) {
+    Order order = SHOAL__ORDER__INIT;
+    order.kind = kind;
+    order.handle = handle;
+    return order;
+}
+
+void workers_stop(Workers *workers) {
+    Order stop = order_for(SHOAL__ORDER__KIND__STOP, 0);
+    if (workers_is_master(workers))
+        channel_send(workers->channel, &stop);
+    else
+        workers_serve(workers);
+    free_workers(workers);
+}
+
+static bool give(Workers *workers, const Order *order, void *whole, Error *error) {
+    channel_send(workers->channel, order);
+    return obey(workers->store, order, whole, error);
+}
+
+// Gives an order that makes something, under a new handle.
+static bool commission(Workers *workers, Order *order, void *whole, Handle *out, Error *error) {
+    order->handle = workers->next_handle++;
+    if (!give(workers, order, whole, error))
+        return false;
+    *out = order->handle;
+    return true;
+}
+
+static bool check_layout(Type type, Layout layout, Error *error) {
+    if (layout.kind == LAYOUT_REPLICATED || (layout.kind == LAYOUT_SPLIT && layout.axis >= 0 &&
+                                             layout.axis < type.shape.rank && layout.granule > 0))
+        return true;
+    return FAIL(error, ERROR_INVALID, "%s cannot be stored as %s", type_text(type).text,
+                layout_text(layout).text);
+}
+
+static bool describe_tensor(Order *order, Type *type, Layout layout, Error *error) {
+    order->dtype = (int32_t)type->dtype;
+    order_set_shape(order, &type->shape);
+    order_set_layout(order, layout);
+    return type_check(*type, error) && check_layout(*type, layout, error);
+}
+
+bool workers_put(Workers *workers, const Tensor *tensor, Layout layout, Handle *out, Error *error) {
+    Order order = order_for(SHOAL__ORDER__KIND__PUT, 0);
+    Type type = tensor->type;
+    return describe_tensor(&order, &type, layout, error) &&
+           commission(workers, &order, tensor->data, out, error);
+}
+
+bool workers_read_npy(Workers *workers, const char *path, Type type, Layout layout, Handle *out,
+                      Error *error) {
+    Order order = order_for(SHOAL__ORDER__KIND__READ_NPY, 0);
+    order.text = (char *)path;
+    return describe_tensor(&order, &type, layout, error) &&
+           commission(workers, &order, NULL, out, error);
+}
+
+// The tensor, if `shape` is that of a leading part of it.
+static const Shard *find_part(const Workers *workers, Handle tensor, Dims shape, Error *error) {
+    const Shard *shard = store_shard(workers->store, tensor, error);
+    if (!shard)
+        return NULL;
+    bool fits = shape.rank == shard->type.shape.rank;
+    for (int i = 0; i < shape.rank && fits; i++)
+        fits = shape.at[i] >= 0 && shape.at[i] <= shard->type.shape.at[i];
+    if (!fits)
+        error_set(error, ERROR_INVALID, "%s has no part of shape %s", type_text(shard->type).text,
+                  dims_text(shape).text);
+    return fits ? shard : NULL;
+}
+
+Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error) {
+    const Shard *shard = find_part(workers, tensor, shape, error);
+    Tensor *result = shard ? tensor_create(arena, (Type){shard->type.dtype, shape}, error) : NULL;
+    if (!result)
+        return NULL;
+    Order order = order_for(SHOAL__ORDER__KIND__GET, tensor);
+    order_set_shape(&order, &shape);
+    // The master holds all of a replicated tensor, so the others need not wake.
+    if (shard->layout.kind == LAYOUT_SPLIT)
+        channel_send(workers->channel, &order);
+    return obey(workers->store, &order, result->data, error) ? result : NULL;
+}
+
+bool workers_write_npy(Workers *workers, Handle tensor, Dims shape, const char *path,
+                       Error *error) {
+    Order order = order_for(SHOAL__ORDER__KIND__WRITE_NPY, tensor);
+    order_set_shape(&order, &shape);
+    order.text = (char *)path;
+    return find_part(workers, tensor, shape, error) && give(workers, &order, NULL, error);
+}
+
+bool workers_relayout(Workers *workers, Handle tensor, Layout layout, Error *error) {
+    const Shard *shard = store_shard(workers->store, tensor, error);
+    Order order = order_for(SHOAL__ORDER__KIND__RELAYOUT, tensor);
+    order_set_layout(&order, layout);
+    return shard && check_layout(shard->type, layout, error) && give(workers, &order, NULL, error);
+}
+
+bool workers_load(Workers *workers, const Program *program, Handle *out, Error *error) {
+    g_autofree char *text = program_to_text(program);
+    Order order = order_for(SHOAL__ORDER__KIND__LOAD, 0);
+    order.text = text;
+    return commission(workers, &order, NULL, out, error);
+}
+
+bool workers_run(Workers *workers, Handle program, const Handle *inputs, Handle *outputs,
+                 Error *error) {
+    const Loaded *loaded = store_program(workers->store, program, error);
+    if (!loaded)
+        return false;
+    const Program *ports = executable_program(loaded->executable);
+    Order order = order_for(SHOAL__ORDER__KIND__RUN, program);
+    order.first_new = workers->next_handle;
+    order.inputs = (Handle *)inputs;
+    order.n_inputs = (size_t)ports->inputs.count;
+    order.outputs = outputs;
+    order.n_outputs = (size_t)ports->outputs.count;
+    for (size_t i = 0; i < order.n_outputs; i++)
+        if (outputs[i] != 0 && !store_shard(workers->store, outputs[i], error))
+            return false;
+    for (size_t i = 0; i < order.n_outputs; i++) {
+        int updated = loaded->updated_inputs[i];
+        if (outputs[i] == 0)
+            outputs[i] = updated >= 0 ? inputs[updated] : workers->next_handle++;
+    }
+    if (give(workers, &order, NULL, error))
+        return true;
+    for (size_t i = 0; i < order.n_outputs; i++)
+        if (outputs[i] >= order.first_new)
+            outputs[i] = 0;
+    return false;
+}
+
+void workers_drop(Workers *workers, Handle handle) {
+    Order order = order_for(SHOAL__ORDER__KIND__DROP, handle);
+    Error error;
+    give(workers, &order, NULL, &error);
+}
