@@ -1,0 +1,137 @@
+#include "master/session/binding.h"
+
+typedef struct {
+    int feed;
+    Layout layout;
+    Handle tensor;
+} PlacedFeed;
+
+struct FeedSet {
+    Workers *workers;
+    const Request *request;
+    GArray *placed;
+};
+
+FeedSet *feeds_create(Workers *workers, const Request *request) {
+    FeedSet *feeds = g_new(FeedSet, 1);
+    *feeds = (FeedSet){workers, request, g_array_new(false, false, sizeof(PlacedFeed))};
+    return feeds;
+}
+
+void feeds_free(FeedSet *feeds) {
+    for (guint i = 0; i < feeds->placed->len; i++)
+        workers_drop(feeds->workers, g_array_index(feeds->placed, PlacedFeed, i).tensor);
+    g_array_unref(feeds->placed);
+    g_free(feeds);
+}
+
+static bool place_feed(FeedSet *feeds, const Slot *slot, Handle *out, Error *error) {
+    for (guint i = 0; i < feeds->placed->len; i++) {
+        const PlacedFeed *placed = &g_array_index(feeds->placed, PlacedFeed, i);
+        if (placed->feed == slot->feed && layout_equal(placed->layout, slot->layout)) {
+            *out = placed->tensor;
+            return true;
+        }
+    }
+    const Feed *feed = &feeds->request->feeds.at[slot->feed];
+    bool ok = feed->tensor ? workers_put(feeds->workers, feed->tensor, slot->layout, out, error)
+                           : workers_read_npy(feeds->workers, feed->path, feed->type, slot->layout,
+                                              out, error);
+    if (!ok)
+        return FAIL_IN(error, "feed '%s'", feed->name);
+    PlacedFeed placed = {slot->feed, slot->layout, *out};
+    g_array_append_val(feeds->placed, placed);
+    return true;
+}
+
+struct Binding {
+    const LoadedProgram *program;
+    Workers *workers;
+    Handle *inputs;  // borrowed
+    Handle *outputs; // owned, except those updated in place; 0 until a step makes them
+};
+
+Binding *binding_create(const LoadedProgram *program, FeedSet *feeds, Error *error) {
+    g_autoptr(Binding) binding = g_new(Binding, 1);
+    *binding = (Binding){program, program->runtime->workers,
+                         g_new0(Handle, (size_t)program->inputs.count + 1),
+                         g_new0(Handle, (size_t)program->outputs.count + 1)};
+    for (int i = 0; i < program->inputs.count; i++) {
+        const Slot *slot = &program->inputs.at[i];
+        if (slot->kind == PORT_CONSTANT)
+            binding->inputs[i] = constant_handle(slot->constant);
+        if (slot->kind == PORT_FEED && !place_feed(feeds, slot, &binding->inputs[i], error))
+            return NULL;
+    }
+    return g_steal_pointer(&binding);
+}
+
+void binding_free(Binding *binding) {
+    for (int i = 0; i < binding->program->outputs.count; i++)
+        if (binding->outputs[i] && binding->program->outputs.at[i].updated_input < 0)
+            workers_drop(binding->workers, binding->outputs[i]);
+    g_free(binding->inputs);
+    g_free(binding->outputs);
+    g_free(binding);
+}
+
+bool binding_run(Binding *binding, Error *error) {
+    const LoadedProgram *program = binding->program;
+    for (int i = 0; i < program->inputs.count; i++)
+        if (program->inputs.at[i].variable)
+            binding->inputs[i] = program->inputs.at[i].variable->tensor;
+    for (int i = 0; i < program->outputs.count; i++)
+        if (program->outputs.at[i].updated_input >= 0)
+            binding->outputs[i] = binding->inputs[program->outputs.at[i].updated_input];
+
+    if (!workers_run(binding->workers, program->handle, binding->inputs, binding->outputs, error))
+        return false;
+
+    // A variable that is replaced whole takes turns between two tensors, so that a step that
+    // fails leaves its value alone.
+    for (int i = 0; i < program->outputs.count; i++) {
+        const Slot *slot = &program->outputs.at[i];
+        if (slot->kind == PORT_VARIABLE && slot->updated_input < 0)
+            binding->outputs[i] =
+                variables_assign(program->runtime->variables, slot->name,
+                                 (Variable){slot->type, slot->layout, binding->outputs[i]});
+    }
+    return true;
+}
+
+static bool locate_fetch(const Binding *binding, int fetch, Handle *tensor, Dims *shape,
+                         Error *error) {
+    const Slots *slots = &binding->program->outputs;
+    g_autoptr(Arena) scratch = arena_create();
+    int seen = -1;
+    for (int i = 0; i < slots->count && seen <= fetch; i++) {
+        const Slot *slot = &slots->at[i];
+        seen += slot->kind == PORT_FETCH;
+        if (seen == fetch && slot->kind == PORT_FETCH) {
+            *tensor = binding->outputs[i];
+            *shape = slot->type.shape;
+        } else if (seen == fetch && slot->kind == PORT_SIZE) {
+            const Tensor *size =
+                workers_get(binding->workers, binding->outputs[i], NO_DIMS, scratch, error);
+            if (!size)
+                return false;
+            shape->at[slot->axis] = tensor_get_integer(size, 0);
+        }
+    }
+    return true;
+}
+
+Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *error) {
+    Handle tensor = 0;
+    Dims shape = NO_DIMS;
+    return locate_fetch(binding, fetch, &tensor, &shape, error)
+               ? workers_get(binding->workers, tensor, shape, arena, error)
+               : NULL;
+}
+
+bool binding_save(const Binding *binding, int fetch, const char *path, Error *error) {
+    Handle tensor = 0;
+    Dims shape = NO_DIMS;
+    return locate_fetch(binding, fetch, &tensor, &shape, error) &&
+           workers_write_npy(binding->workers, tensor, shape, path, error);
+}

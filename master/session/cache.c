@@ -1,0 +1,151 @@
+#include "master/session/cache.h"
+
+#include "common/ir/rewrite.h"
+
+#include <string.h>
+
+struct ProgramCache {
+    const Model *model;
+    const Runtime *runtime;
+    GQueue recent; // of Specialisation, the last used first
+    int64_t misses;
+};
+
+ProgramCache *cache_create(const Model *model, const Runtime *runtime) {
+    ProgramCache *cache = g_new(ProgramCache, 1);
+    *cache = (ProgramCache){model, runtime, G_QUEUE_INIT};
+    return cache;
+}
+
+static void clear_specialisation(void *data) {
+    arena_free(((Specialisation *)data)->arena);
+}
+
+void specialisation_release(Specialisation *specialisation) {
+    g_rc_box_release_full(specialisation, clear_specialisation);
+}
+
+static void shrink(ProgramCache *cache, guint count) {
+    while (cache->recent.length > count)
+        specialisation_release(g_queue_pop_tail(&cache->recent));
+}
+
+bool cache_clear(ProgramCache *cache) {
+    bool held_any = cache->recent.length > 0;
+    shrink(cache, 0);
+    return held_any;
+}
+
+void cache_free(ProgramCache *cache) {
+    cache_clear(cache);
+    g_free(cache);
+}
+
+int64_t cache_misses(const ProgramCache *cache) {
+    return cache->misses;
+}
+
+typedef struct {
+    ProgramCache *cache;
+    const Request *request;
+    FeedSet *feeds;
+    Arena *scratch;
+    const char *key;
+
+    // Programs with one key make the same first probe, and those that got the same answer make the
+    // same second. So each answer is computed once, however many programs are tried.
+    LIST(const Tensor *) answers;
+
+    Specialisation *made;
+} Lookup;
+
+// The present value of a program's probe, given that its earlier ones have the expected values.
+static const Tensor *answer(Lookup *lookup, int position, const LoadedProgram *probe,
+                            Error *error) {
+    if (position < lookup->answers.count)
+        return lookup->answers.at[position];
+    g_autoptr(Binding) binding = binding_create(probe, lookup->feeds, error);
+    if (!binding || !binding_run(binding, error))
+        return NULL;
+    const Tensor *value = binding_fetch(binding, 0, lookup->scratch, error);
+    if (value)
+        LIST_PUSH(lookup->scratch, &lookup->answers, value);
+    return value;
+}
+
+static bool find(Lookup *lookup, Specialisation **found, Error *error) {
+    GQueue *recent = &lookup->cache->recent;
+    for (GList *link = recent->head; link; link = link->next) {
+        Specialisation *candidate = link->data;
+        bool fits = strcmp(candidate->key, lookup->key) == 0;
+        for (int i = 0; fits && i < candidate->guards.count; i++) {
+            const Tensor *value = answer(lookup, i, candidate->guards.at[i].probe, error);
+            if (!value)
+                return false;
+            fits = tensor_equal(value, candidate->guards.at[i].expected);
+        }
+        if (fits) {
+            g_queue_unlink(recent, link);
+            g_queue_push_head_link(recent, link);
+            *found = candidate;
+            break;
+        }
+    }
+    return true;
+}
+
+static const Tensor *probe_and_guard(void *context, Program *source, Value *value, Error *error) {
+    Lookup *lookup = context;
+    Specialisation *made = lookup->made;
+    g_autoptr(Program) program = program_extract(source, value, error);
+    const LoadedProgram *probe =
+        program ? load_program(lookup->cache->runtime, program, lookup->request, made->arena, error)
+                : NULL;
+    const Tensor *seen = probe ? answer(lookup, made->guards.count, probe, error) : NULL;
+    // This copy outlives `source`, so the importer can borrow it.
+    Tensor *expected = seen ? tensor_create(made->arena, seen->type, error) : NULL;
+    if (!expected)
+        return NULL;
+    memcpy(expected->data, seen->data, (size_t)type_bytes(seen->type));
+    LIST_PUSH(made->arena, &made->guards, ((Guard){probe, expected}));
+    made->guards_read_variables |= probe->reads_variables;
+    return expected;
+}
+
+static Specialisation *specialise(Lookup *lookup, Error *error) {
+    const Runtime *runtime = lookup->cache->runtime;
+    g_autoptr(Specialisation) made = lookup->made = g_rc_box_new0(Specialisation);
+    made->arena = arena_create();
+    made->key = arena_printf(made->arena, "%s", lookup->key);
+
+    ImportRequest import = request_for_import(lookup->request, lookup->scratch);
+    import.variables = variables_list(runtime->variables, lookup->scratch);
+    import.probe = probe_and_guard;
+    import.probe_context = lookup;
+    g_autoptr(Program) program = import_model(lookup->cache->model, &import, error);
+    if (program)
+        made->program = load_program(runtime, program, lookup->request, made->arena, error);
+    return made->program ? g_steal_pointer(&made) : NULL;
+}
+
+Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedSet *feeds,
+                              Error *error) {
+    g_autoptr(GString) key = g_string_new("");
+    request_describe(request, key);
+    variables_describe(cache->runtime->variables, key);
+    g_autoptr(Arena) scratch = arena_create();
+    Lookup lookup = {cache, request, feeds, scratch, key->str};
+
+    Specialisation *found = NULL;
+    if (!find(&lookup, &found, error))
+        return NULL;
+    if (!found) {
+        cache->misses++;
+        found = specialise(&lookup, error);
+        if (!found)
+            return NULL;
+        g_queue_push_head(&cache->recent, found);
+        shrink(cache, CACHED_PROGRAMS);
+    }
+    return g_rc_box_acquire(found);
+}

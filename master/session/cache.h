@@ -1,0 +1,44 @@
+// The programs that a session has loaded. Past a bound, the least recently used make way.
+//
+// A program is specialised to its request, its feeds' types, the variables' types and layouts, and
+// every value that the importer probed. The last can be known only by computing them, so each probe
+// stays loaded as a guard, which runs again before the program is reused.
+#pragma once
+
+#include "master/session/binding.h"
+
+typedef struct ProgramCache ProgramCache;
+
+typedef struct {
+    const LoadedProgram *probe;
+    const Tensor *expected;
+} Guard;
+
+// Reference-counted, so that one in use outlasts its place in the cache.
+typedef struct {
+    Arena *arena;
+    const char *key;
+    LIST(Guard) guards;
+    bool guards_read_variables;
+    const LoadedProgram *program;
+} Specialisation;
+
+enum {
+    CACHED_PROGRAMS = 32
+};
+
+// Borrows both.
+ProgramCache *cache_create(const Model *model, const Runtime *runtime);
+void cache_free(ProgramCache *cache);
+
+// The program for these feeds and the variables as they are now. NULL on failure.
+Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedSet *feeds,
+                              Error *error);
+void specialisation_release(Specialisation *specialisation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Specialisation, specialisation_release)
+
+// Empties the cache, to free the workers' memory. Returns whether it held anything.
+bool cache_clear(ProgramCache *cache);
+
+// How many programs it has had to import and compile.
+int64_t cache_misses(const ProgramCache *cache);

@@ -1,0 +1,44 @@
+// A program that the workers hold, and the little that the master needs to remember of it.
+#pragma once
+
+#include "master/compile.h"
+#include "master/session/constants.h"
+#include "master/session/request.h"
+#include "master/session/variables.h"
+
+// What all of a session's programs share.
+typedef struct {
+    Workers *workers;
+    Target target;
+    VariableStore *variables;
+    ConstantPool *constants;
+} Runtime;
+
+// A port, and where its tensor comes from.
+typedef struct {
+    PortKind kind;
+    const char *name;
+    Type type;
+    Layout layout;
+    int axis;                 // PORT_SIZE
+    int feed;                 // PORT_FEED: its position in the request
+    const Constant *constant; // PORT_CONSTANT
+    const Variable *variable; // an input of PORT_VARIABLE
+    int updated_input;        // an output: the input that it updates in place, or -1
+} Slot;
+
+typedef LIST(Slot) Slots;
+
+typedef struct {
+    const Runtime *runtime;
+    Handle handle;
+    Slots inputs;
+    Slots outputs;
+    bool reads_variables;
+    bool writes_variables;
+} LoadedProgram;
+
+// Compiles a program that was imported for `request`, and sends it and its constants to the
+// workers. They keep both until `arena` is freed. The result borrows only the runtime.
+const LoadedProgram *load_program(const Runtime *runtime, Program *program, const Request *request,
+                                  Arena *arena, Error *error);

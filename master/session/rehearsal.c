@@ -1,0 +1,136 @@
+#include "master/session/rehearsal.h"
+
+#include "common/formats/npy.h"
+#include "common/ir/evaluate.h"
+#include "common/ir/rewrite.h"
+#include "master/optimise/optimise.h"
+#include "master/session/variables.h"
+
+typedef struct {
+    const Model *model;
+    VariableStore *variables;
+    const Request *request;
+    bool evaluates; // otherwise a probe ends the rehearsal
+    bool probed;
+} Rehearsal;
+
+static const Tensor *read_feed(const Feed *feed, Arena *arena, Error *error) {
+    NpyHeader header;
+    if (!npy_read_header(feed->path, &header, error))
+        return NULL;
+    if (!dims_equal(header.type.shape, feed->type.shape)) {
+        error_set(error, ERROR_PRECONDITION, "%s has changed", feed->path);
+        return NULL;
+    }
+    Tensor *tensor = tensor_create(arena, feed->type, error);
+    if (!tensor)
+        return NULL;
+    View view = view_of_tensor(tensor);
+    Box box = box_whole(feed->type.shape);
+    return npy_read_box(feed->path, &header, &view, &box, error) ? tensor : NULL;
+}
+
+static const Tensor *contents_of(const Request *request, const Port *port, Arena *arena,
+                                 Error *error) {
+    if (port->kind == PORT_CONSTANT)
+        return port->tensor;
+    if (port->kind == PORT_VARIABLE) {
+        error_set(error, ERROR_PRECONDITION,
+                  "a shape depends on the value of variable '%s', which only a run can tell",
+                  port->name);
+        return NULL;
+    }
+    const Feed *feed = &request->feeds.at[request_find_feed(request, port->name)];
+    if (!feed->path && !feed->tensor)
+        error_set(error, ERROR_PRECONDITION,
+                  "a shape depends on the values in '%s', so feed it from a file", feed->name);
+    return feed->path ? read_feed(feed, arena, error) : feed->tensor;
+}
+
+static const Tensor *probe_plainly(void *context, Program *source, Value *value, Error *error) {
+    Rehearsal *rehearsal = context;
+    rehearsal->probed = true;
+    if (!rehearsal->evaluates) {
+        error_set(error, ERROR_CANCELLED, "the rest depends on data");
+        return NULL;
+    }
+    Program *program = program_extract(source, value, error);
+    if (!program)
+        return NULL;
+    // The result may be one of this program's constants, so it lasts as long as `source`.
+    Arena *arena = source->arena;
+    arena_adopt(arena, program, (GDestroyNotify)program_free);
+    if (!prune(program, error) || !expand_complex(program, error))
+        return NULL;
+    const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, program->inputs.count);
+    for (int i = 0; i < program->inputs.count; i++) {
+        inputs[i] = contents_of(rehearsal->request, &program->inputs.at[i], arena, error);
+        if (!inputs[i])
+            return NULL;
+    }
+    const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, program->outputs.count);
+    return evaluate_region(arena, program->main, inputs, outputs, error) ? outputs[0] : NULL;
+}
+
+static Program *import(Rehearsal *rehearsal, const Request *request, Error *error) {
+    g_autoptr(Arena) scratch = arena_create();
+    rehearsal->request = request;
+    ImportRequest asked = request_for_import(request, scratch);
+    asked.variables = variables_list(rehearsal->variables, scratch);
+    asked.probe = probe_plainly;
+    asked.probe_context = rehearsal;
+    Program *program = import_model(rehearsal->model, &asked, error);
+    if (program)
+        variables_pin(rehearsal->variables, program);
+    return program;
+}
+
+static void pretend_to_run(Rehearsal *rehearsal, const Program *program) {
+    for (int i = 0; i < program->outputs.count; i++) {
+        const Value *value = program->main->results.at[i];
+        if (program->outputs.at[i].kind == PORT_VARIABLE)
+            variables_assign(rehearsal->variables, program->outputs.at[i].name,
+                             (Variable){value->type, value->layout});
+    }
+}
+
+bool rehearse_imports(const Model *model, const Request *requests, int count, Error *error) {
+    g_autoptr(VariableStore) variables = variables_create(NULL);
+    Rehearsal rehearsal = {model, variables};
+    for (int i = 0; i < count; i++) {
+        g_autoptr(Program) program = import(&rehearsal, &requests[i], error);
+        if (!program)
+            return rehearsal.probed;
+        pretend_to_run(&rehearsal, program);
+    }
+    return true;
+}
+
+static Program *compile(Rehearsal *rehearsal, const Request *request, const Target *target,
+                        const CompileObserver *observer, Error *error) {
+    g_autoptr(Program) program = import(rehearsal, request, error);
+    if (!program ||
+        (observer && !observer->after_pass(observer->context, "import", program, error)) ||
+        !compile_program(program, target, observer, error))
+        return NULL;
+    pretend_to_run(rehearsal, program);
+    return g_steal_pointer(&program);
+}
+
+Program *rehearse_compilation(const Model *model, const Request *requests, int count,
+                              const Target *target, const CompileObserver *observer, Error *error) {
+    VariableStore *variables = variables_create(NULL);
+    Rehearsal rehearsal = {model, variables, .evaluates = true};
+    Program *program = NULL;
+    for (int i = 0; i < count && (i == 0 || program); i++) {
+        g_clear_pointer(&program, program_free);
+        program =
+            compile(&rehearsal, &requests[i], target, i == count - 1 ? observer : NULL, error);
+    }
+    // The ports may borrow the variables' names.
+    if (program)
+        arena_adopt(program->arena, variables, (GDestroyNotify)variables_free);
+    else
+        variables_free(variables);
+    return program;
+}

@@ -1,0 +1,35 @@
+#include "master/session/request.h"
+
+#include <string.h>
+
+int request_find_feed(const Request *request, const char *port_name) {
+    for (int i = 0; i < request->feeds.count; i++)
+        if (strcmp(request->feeds.at[i].name, port_name) == 0)
+            return i;
+    g_assert_not_reached();
+}
+
+// The length keeps a name that holds punctuation from being taken for two.
+static void describe_name(GString *text, const char *role, const char *name) {
+    g_string_append_printf(text, " %s %zu:%s", role, strlen(name), name);
+}
+
+void request_describe(const Request *request, GString *text) {
+    for (int i = 0; i < request->feeds.count; i++) {
+        describe_name(text, "feed", request->feeds.at[i].name);
+        g_string_append(text, type_text(request->feeds.at[i].type).text);
+    }
+    for (int i = 0; i < request->fetches.count; i++)
+        describe_name(text, "fetch", request->fetches.at[i]);
+    for (int i = 0; i < request->targets.count; i++)
+        describe_name(text, "target", request->targets.at[i]);
+}
+
+ImportRequest request_for_import(const Request *request, Arena *arena) {
+    ImportRequest import = {.fetches = request->fetches, .targets = request->targets};
+    for (int i = 0; i < request->feeds.count; i++) {
+        NamedType feed = {request->feeds.at[i].name, request->feeds.at[i].type};
+        LIST_PUSH(arena, &import.feeds, feed);
+    }
+    return import;
+}

@@ -1,0 +1,28 @@
+// What a client asks of a model.
+#pragma once
+
+#include "master/import/import.h"
+
+typedef struct {
+    const char *name;
+    Type type;
+
+    // One source. A request that is only planned needs neither.
+    const char *path;     // a .npy file of that shape, which every worker can read
+    const Tensor *tensor; // of that type
+} Feed;
+
+typedef struct {
+    LIST(Feed) feeds; // no two with one name
+    Names fetches;
+    Names targets;
+} Request;
+
+// The position of the feed that a program's port stands for.
+int request_find_feed(const Request *request, const char *port_name);
+
+// Appends text that is the same for two requests only if they import alike.
+void request_describe(const Request *request, GString *text);
+
+// The request as the importer takes it, with no variables and no probe.
+ImportRequest request_for_import(const Request *request, Arena *arena);

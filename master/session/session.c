@@ -1,0 +1,108 @@
+#include "master/session/session.h"
+
+#include "master/session/cache.h"
+
+struct Session {
+    Runtime runtime;
+    ProgramCache *cache;
+    uint64_t writes; // steps that have written to a variable
+};
+
+Session *session_create(Workers *workers, const Model *model, const Target *target) {
+    Session *session = g_new0(Session, 1);
+    session->runtime =
+        (Runtime){workers, *target, variables_create(workers), constants_create(workers)};
+    session->cache = cache_create(model, &session->runtime);
+    return session;
+}
+
+void session_free(Session *session) {
+    cache_free(session->cache);
+    constants_free(session->runtime.constants);
+    variables_free(session->runtime.variables);
+    g_free(session);
+}
+
+int64_t session_compilations(const Session *session) {
+    return cache_misses(session->cache);
+}
+
+struct Call {
+    Session *session;
+    const Request *request;
+    FeedSet *feeds;
+    Specialisation *specialisation;
+    Binding *binding;
+
+    // The state of the variables for which the specialisation was last found right.
+    uint64_t version;
+    uint64_t writes;
+};
+
+static void unbind(Call *call) {
+    g_clear_pointer(&call->binding, binding_free);
+    g_clear_pointer(&call->specialisation, specialisation_release);
+}
+
+static bool bind(Call *call, Error *error) {
+    Session *session = call->session;
+    g_autoptr(Specialisation) found =
+        cache_acquire(session->cache, call->request, call->feeds, error);
+    if (found != call->specialisation)
+        unbind(call);
+    if (found && !call->binding) {
+        call->binding = binding_create(found->program, call->feeds, error);
+        call->specialisation = call->binding ? g_steal_pointer(&found) : NULL;
+    }
+    call->version = variables_version(session->runtime.variables);
+    call->writes = session->writes;
+    return call->binding != NULL;
+}
+
+static bool is_bound(const Call *call) {
+    const Session *session = call->session;
+    return call->binding && call->version == variables_version(session->runtime.variables) &&
+           (call->writes == session->writes || !call->specialisation->guards_read_variables);
+}
+
+static bool ensure_bound(Call *call, Error *error) {
+    return is_bound(call) || bind(call, error);
+}
+
+static bool step(Call *call, Error *error) {
+    if (!ensure_bound(call, error))
+        return false;
+    call->session->writes += call->specialisation->program->writes_variables;
+    return binding_run(call->binding, error);
+}
+
+// Programs that are merely cached must not keep a request from fitting. The workers reserve memory
+// before a step starts, so one that ran short has changed nothing.
+static bool with_room(bool (*action)(Call *, Error *), Call *call, Error *error) {
+    return action(call, error) || (error->code == ERROR_EXHAUSTED &&
+                                   cache_clear(call->session->cache) && action(call, error));
+}
+
+Call *session_prepare(Session *session, const Request *request, Error *error) {
+    g_autoptr(Call) call = g_new(Call, 1);
+    *call = (Call){session, request, feeds_create(session->runtime.workers, request)};
+    return with_room(ensure_bound, call, error) ? g_steal_pointer(&call) : NULL;
+}
+
+void call_free(Call *call) {
+    unbind(call);
+    feeds_free(call->feeds);
+    g_free(call);
+}
+
+bool call_run(Call *call, Error *error) {
+    return with_room(step, call, error);
+}
+
+Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error) {
+    return binding_fetch(call->binding, fetch, arena, error);
+}
+
+bool call_save(const Call *call, int fetch, const char *path, Error *error) {
+    return binding_save(call->binding, fetch, path, error);
+}

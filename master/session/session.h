@@ -1,0 +1,33 @@
+// A model on a cluster, with its variables and its compiled programs. Every request takes this
+// path: import, compile, load, run. Use a session only on the thread that gives the workers orders.
+#pragma once
+
+#include "master/compile.h"
+#include "master/session/request.h"
+#include "worker/worker.h"
+
+typedef struct Session Session;
+
+// Borrows the workers and the model. Free its calls first.
+Session *session_create(Workers *workers, const Model *model, const Target *target);
+void session_free(Session *session);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
+
+// How many times a request has found no program in the cache.
+int64_t session_compilations(const Session *session);
+
+// A request that is ready to run, any number of times, on the same feeds.
+typedef struct Call Call;
+
+// Finds or compiles the program, and puts the feeds on the workers. Borrows the request.
+Call *session_prepare(Session *session, const Request *request, Error *error);
+void call_free(Call *call);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Call, call_free)
+
+// Runs one step. That is a single order to the workers, unless a variable has changed its type or
+// layout, or a shape depends on a variable that has been written: then the cache is asked again.
+bool call_run(Call *call, Error *error);
+
+// After a step that succeeded: one of the request's fetches, in memory or as a .npy file.
+Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error);
+bool call_save(const Call *call, int fetch, const char *path, Error *error);

@@ -1,0 +1,85 @@
+#include "master/session/variables.h"
+
+#include <string.h>
+
+struct VariableStore {
+    Workers *workers;
+    GTree *by_name;
+    uint64_t version;
+};
+
+static int compare_names(const void *a, const void *b, void *unused G_GNUC_UNUSED) {
+    return strcmp(a, b);
+}
+
+VariableStore *variables_create(Workers *workers) {
+    VariableStore *store = g_new0(VariableStore, 1);
+    store->workers = workers;
+    store->by_name = g_tree_new_full(compare_names, NULL, g_free, g_free);
+    return store;
+}
+
+static void drop_value(const VariableStore *store, const Variable *variable) {
+    if (variable->tensor)
+        workers_drop(store->workers, variable->tensor);
+}
+
+void variables_free(VariableStore *store) {
+    for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node))
+        drop_value(store, g_tree_node_value(node));
+    g_tree_unref(store->by_name);
+    g_free(store);
+}
+
+const Variable *variables_find(const VariableStore *store, const char *name) {
+    return g_tree_lookup(store->by_name, name);
+}
+
+Handle variables_assign(VariableStore *store, const char *name, Variable value) {
+    Variable *variable = g_tree_lookup(store->by_name, name);
+    if (!variable) {
+        variable = g_new0(Variable, 1);
+        g_tree_insert(store->by_name, g_strdup(name), variable);
+    }
+    Variable old = *variable;
+    *variable = value;
+    if (type_equal(old.type, value.type) && layout_equal(old.layout, value.layout))
+        return old.tensor;
+    drop_value(store, &old);
+    store->version++;
+    return 0;
+}
+
+uint64_t variables_version(const VariableStore *store) {
+    return store->version;
+}
+
+void variables_describe(const VariableStore *store, GString *text) {
+    for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node)) {
+        const char *name = g_tree_node_key(node);
+        const Variable *variable = g_tree_node_value(node);
+        g_string_append_printf(text, " variable %zu:%s%s%s", strlen(name), name,
+                               type_text(variable->type).text, layout_text(variable->layout).text);
+    }
+}
+
+NamedTypes variables_list(const VariableStore *store, Arena *arena) {
+    NamedTypes list = {0};
+    for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node)) {
+        const Variable *variable = g_tree_node_value(node);
+        LIST_PUSH(arena, &list, ((NamedType){g_tree_node_key(node), variable->type}));
+    }
+    return list;
+}
+
+void variables_pin(const VariableStore *store, Program *program) {
+    for (int i = 0; i < program->inputs.count; i++) {
+        Port *port = &program->inputs.at[i];
+        if (port->kind != PORT_VARIABLE)
+            continue;
+        const Variable *variable = variables_find(store, port->name);
+        g_assert(variable); // the importer reads only those that variables_list gave it
+        port->pinned = true;
+        program->main->parameters.at[i]->layout = variable->layout;
+    }
+}

@@ -1,0 +1,39 @@
+// The variable store: the tensor that holds each variable's value, and the layout that it has.
+// A program that reads a variable takes it as it lies. The first assignment creates it.
+#pragma once
+
+#include "master/import/import.h"
+#include "worker/worker.h"
+
+typedef struct VariableStore VariableStore;
+
+// Its address does not change while the store lasts.
+typedef struct {
+    Type type;
+    Layout layout;
+    Handle tensor;
+} Variable;
+
+// With no workers the store keeps only types and layouts, and every handle is 0.
+VariableStore *variables_create(Workers *workers);
+void variables_free(VariableStore *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(VariableStore, variables_free)
+
+// NULL if the variable has no value.
+const Variable *variables_find(const VariableStore *store, const char *name);
+
+// Takes the value's tensor. Returns the old one for the caller to fill again, if it has the same
+// type and layout, and else 0.
+Handle variables_assign(VariableStore *store, const char *name, Variable value);
+
+// Changes when a variable is created, or gets another type or layout.
+uint64_t variables_version(const VariableStore *store);
+
+// Appends text that is the same only for the same names, types and layouts.
+void variables_describe(const VariableStore *store, GString *text);
+
+// The names are borrowed from the store.
+NamedTypes variables_list(const VariableStore *store, Arena *arena);
+
+// Fixes the layouts of an imported program's variable inputs.
+void variables_pin(const VariableStore *store, Program *program);
