@@ -1,0 +1,125 @@
+#include "master/report/plan.h"
+
+#include "common/ir/dim_rule.h"
+#include "common/primitives/primitives.h"
+
+enum {
+    MOST_OPS_NAMED = 6
+};
+
+// The node that computes a value, looking into groups and back through collectives.
+static Origin origin_of(const Value *value) {
+    Origin origin = {0};
+    while (value->node) {
+        const Node *node = value->node;
+        if (node->origin.name)
+            origin = node->origin;
+        if (node->primitive->class == CLASS_GROUP)
+            value = node->regions.at[0]->results.at[value->index];
+        else if (node->primitive->class == CLASS_COLLECTIVE)
+            value = node->operands.at[value->index];
+        else
+            break;
+    }
+    return origin;
+}
+
+static PlanTensor tensor_of(const Program *program, const Value *value) {
+    Origin origin = origin_of(value);
+    const Value *source = value;
+    if (value->node && value->node->primitive->class == CLASS_COLLECTIVE)
+        source = value->node->operands.at[value->index];
+    const Values *inputs = &program->main->parameters;
+    if (source->index < inputs->count && inputs->at[source->index] == source &&
+        program->inputs.at[source->index].name)
+        origin = (Origin){program->inputs.at[source->index].name};
+    return (PlanTensor){value, origin.name, origin.op, value->place.space == SPACE_BLOCK};
+}
+
+static const char *ops_of(Arena *arena, const Node *node) {
+    if (node->primitive != &prim_fusion)
+        return node->origin.op;
+    const char *ops[MOST_OPS_NAMED + 2] = {0};
+    int count = 0;
+    const Nodes *nodes = &node->regions.at[0]->nodes;
+    for (int i = 0; i < nodes->count && count <= MOST_OPS_NAMED; i++) {
+        const char *op = nodes->at[i]->origin.op;
+        if (op && nodes->at[i]->primitive != &prim_constant && !g_strv_contains(ops, op)) {
+            ops[count] = count < MOST_OPS_NAMED ? op : "...";
+            count++;
+        }
+    }
+    g_autofree char *joined = g_strjoinv(", ", (char **)ops);
+    return arena_printf(arena, "%s", joined);
+}
+
+static void measure_blocks(Arena *arena, PlanStep *stage) {
+    const Nodes *nodes = &stage->node->regions.at[0]->nodes;
+    for (int i = 0; i < nodes->count && stage->block == 0; i++) {
+        Cut cut = nodes->at[i]->block;
+        if (is_cut(cut)) {
+            stage->extent = dim_rule_of(arena, nodes->at[i])->extents.at[cut.label];
+            stage->block = MIN(cut.granule, stage->extent);
+        }
+    }
+}
+
+static PlanStepKind kind_of(const Node *node) {
+    if (node->primitive == &prim_stage)
+        return STEP_STAGE;
+    if (node->primitive->class == CLASS_COLLECTIVE)
+        return STEP_COLLECTIVE;
+    return node->regions.count > 0 && node->primitive != &prim_fusion ? STEP_CONTROL : STEP_COMPUTE;
+}
+
+static void add_steps(Plan *plan, const Program *program, const Region *region, int depth) {
+    Arena *arena = program->arena;
+    for (int i = 0; i < region->nodes.count; i++) {
+        const Node *node = region->nodes.at[i];
+        // These take no time: a small constant is part of the program, and a keep only marks.
+        if (node->primitive == &prim_constant || node->primitive == &prim_keep)
+            continue;
+        bool fused = node->primitive == &prim_fusion;
+        PlanStep step = {kind_of(node), fused ? "kernel" : node->primitive->name, depth, node};
+        step.ops = ops_of(arena, node);
+        if (step.kind == STEP_STAGE)
+            measure_blocks(arena, &step);
+        // A stage's results are those of the steps within it.
+        for (int j = 0; step.kind != STEP_STAGE && j < node->results.count; j++)
+            LIST_PUSH(arena, &step.results, tensor_of(program, node->results.at[j]));
+        LIST_PUSH(arena, &plan->steps, step);
+
+        bool branches = node->primitive == &prim_case;
+        for (int j = 0; !fused && j < node->regions.count; j++) {
+            if (branches)
+                LIST_PUSH(arena, &plan->steps,
+                          ((PlanStep){STEP_CONTROL, arena_printf(arena, "branch %d", j), depth + 1,
+                                      node}));
+            add_steps(plan, program, node->regions.at[j], depth + 1 + branches);
+        }
+    }
+}
+
+static PlanPorts ports_of(Arena *arena, const Ports *ports, const Values *values) {
+    static const char *const kinds[PORT_KIND_COUNT] = {
+        [PORT_FEED] = "feed",   [PORT_CONSTANT] = "constant", [PORT_VARIABLE] = "variable",
+        [PORT_FETCH] = "fetch", [PORT_SIZE] = "size",
+    };
+    PlanPorts list = {0};
+    for (int i = 0; i < ports->count; i++) {
+        PlanPort port = {{values->at[i], ports->at[i].name}, kinds[ports->at[i].kind]};
+        LIST_PUSH(arena, &list, port);
+    }
+    return list;
+}
+
+const Plan *plan_of(const Program *compiled, const Target *target) {
+    Arena *arena = compiled->arena;
+    Plan *plan = ARENA_NEW(arena, Plan);
+    plan->target = *target;
+    plan->estimate = estimate_program(compiled, target);
+    plan->inputs = ports_of(arena, &compiled->inputs, &compiled->main->parameters);
+    plan->outputs = ports_of(arena, &compiled->outputs, &compiled->main->results);
+    add_steps(plan, compiled, compiled->main, 0);
+    return plan;
+}

@@ -1,0 +1,51 @@
+// A compiled program as `shoal plan` shows it: a flat list, in the user's names.
+#pragma once
+
+#include "master/compile.h"
+
+typedef struct {
+    const Value *value;
+    const char *name; // the user's node or port; may be NULL
+    const char *op;   // may be NULL
+    bool blocked;     // only a block of it exists at a time
+} PlanTensor;
+
+typedef struct {
+    PlanTensor tensor;
+    const char *kind; // "feed", "fetch"...
+} PlanPort;
+
+typedef enum {
+    STEP_COMPUTE,    // a kernel, a routine or a view
+    STEP_COLLECTIVE, // its operand i becomes its result i
+    STEP_STAGE,      // the steps one deeper, which follow, run block by block
+    STEP_CONTROL,    // a loop, a case or one branch; its steps follow likewise
+} PlanStepKind;
+
+typedef struct {
+    PlanStepKind kind;
+    const char *what; // "kernel", or else the primitive's name
+    int depth;
+    const Node *node;
+    LIST(PlanTensor) results;
+    const char *ops; // the user's ops that it computes: "BiasAdd, Relu"
+    int64_t extent;  // stage: the length of the axis that it cuts, or 0 if it cuts none...
+    int64_t block;   // ...and of one block
+} PlanStep;
+
+typedef LIST(PlanPort) PlanPorts;
+
+typedef struct {
+    Target target;
+    Estimate estimate;
+    PlanPorts inputs;
+    PlanPorts outputs;
+    LIST(PlanStep) steps;
+} Plan;
+
+// It belongs to the program's arena.
+const Plan *plan_of(const Program *compiled, const Target *target);
+
+// Release with g_free.
+char *plan_to_text(const Plan *plan);
+char *plan_to_json(const Plan *plan);
