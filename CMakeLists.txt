@@ -39,6 +39,10 @@ endfunction()
 shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH m)
 shoal_layer(worker shoal_common PkgConfig::MPI PkgConfig::HWLOC llvm onednn Threads::Threads)
 shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON)
+shoal_layer(cli shoal_master)
+
+add_executable(shoal EXCLUDE_FROM_ALL cli/main.c)
+target_link_libraries(shoal shoal_cli)
 
 if(SHOAL_TESTS)
   enable_testing()

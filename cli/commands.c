@@ -1,0 +1,59 @@
+#include "cli/commands.h"
+
+#include "master/report/model_text.h"
+#include "master/report/table.h"
+
+#include <stdio.h>
+
+bool print_and_free(char *text, Error *error) {
+    bool ok = (fputs(text, stdout) >= 0 && fflush(stdout) == 0) ||
+              FAIL_ERRNO(error, "cannot write to standard output");
+    g_free(text);
+    return ok;
+}
+
+void tell(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *line = printable(message);
+    fprintf(stderr, "shoal: %s\n", line);
+}
+
+static bool show_perform(const Options *options, Workers *workers G_GNUC_UNUSED, Error *error) {
+    g_autoptr(Model) model = model_read(options->model, error);
+    return model && print_and_free(model_to_text(model), error);
+}
+
+static bool ops_perform(const Options *options, Workers *workers G_GNUC_UNUSED, Error *error) {
+    Names ops = supported_ops(options->arena);
+    GString *text = g_string_new("");
+    for (int i = 0; i < ops.count; i++)
+        g_string_append_printf(text, "%s\n", ops.at[i]);
+    return print_and_free(g_string_free(text, false), error);
+}
+
+#define ABOUT_NAMES                                                                                \
+    "MODEL is a binary GraphDef (.pb). NAME is 'node' or 'node:1'. An option that\n"               \
+    "takes a NAME may be repeated.\n"
+
+const Command commands[] = {
+    {"run", COMMAND_RUN, true, run_perform, run_check, "compute a model's outputs",
+     "Computes tensors of a model, split among the workers. Under mpirun or srun each\n"
+     "rank is a worker, and -n is left out. If the job fails, no file is changed.\n\n" ABOUT_NAMES
+     "\nExamples:\n"
+     "  shoal run mlp.pb --feed x=images.npy --fetch y=scores.npy -n 4\n"
+     "  mpirun -n 8 shoal run kmeans.pb --feed points=points.npy --init init \\\n"
+     "      --target update --steps 20 --fetch centres\n"},
+    {"plan", COMMAND_PLAN, true, plan_perform, NULL, "show how a run would be split and scheduled",
+     "Shows each tensor's layout and each kernel and collective of a step, and\n"
+     "predicts its memory, traffic and time. It starts no workers.\n\n" ABOUT_NAMES "\nExample:\n"
+     "  shoal plan mlp.pb --shape x=10000x784 --fetch y -n 64\n"},
+    {"show", COMMAND_SHOW, true, show_perform, NULL, "list a model's inputs and outputs",
+     "Lists a model's inputs, outputs, variables and targets, and any op in it that\n"
+     "Shoal lacks. MODEL is a binary GraphDef (.pb).\n"},
+    {"ops", COMMAND_OPS, false, ops_perform, NULL, "list the supported ops",
+     "Lists the TensorFlow ops that Shoal supports, one on each line.\n"},
+    {0},
+};

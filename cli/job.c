@@ -1,0 +1,53 @@
+#include "cli/job.h"
+
+#include "common/formats/npy.h"
+#include "common/tensor/convert.h"
+
+static bool read_feed(Job *job, const NamedArgument *argument, Arena *arena, Feed *feed,
+                      Error *error) {
+    NpyHeader header = {.type = {DTYPE_F32, argument->shape}};
+    if (argument->path && !npy_read_header(argument->path, &header, error))
+        return false;
+    *feed = (Feed){argument->name, header.type, argument->path};
+    DType given = header.type.dtype;
+    DType wanted = model_feed_dtype(job->model, argument->name);
+    // Otherwise the importer says what is wrong, if anything is.
+    if (wanted != DTYPE_NONE && (dtype_is(wanted, KIND_COMPLEX) || !dtype_is(given, KIND_COMPLEX)))
+        feed->type.dtype = wanted;
+    if (argument->path && conversion_rounds(feed->type.dtype, given))
+        LIST_PUSH(arena, &job->notes,
+                  arena_printf(arena, "feed '%s': rounding %s from %s to %s", argument->name,
+                               argument->path, dtype_name(given), dtype_name(wanted)));
+    return type_check(feed->type, error);
+}
+
+bool job_read(Job *job, const Options *options, Error *error) {
+    Arena *arena = options->arena;
+    Model *model = model_read(options->model, error);
+    if (!model)
+        return false;
+    arena_adopt(arena, model, (GDestroyNotify)model_free);
+    *job = (Job){model};
+
+    Request request = {0};
+    for (int i = 0; i < options->feeds.count; i++) {
+        Feed feed;
+        if (!read_feed(job, &options->feeds.at[i], arena, &feed, error))
+            return FAIL_IN(error, "feed '%s'", options->feeds.at[i].name);
+        LIST_PUSH(arena, &request.feeds, feed);
+    }
+    for (int i = 0; i < options->inits.count; i++) {
+        request.targets = (Names){&options->inits.at[i], 1};
+        LIST_PUSH(arena, &job->requests, request);
+    }
+    request.targets = options->targets;
+    for (int i = 0; i < options->fetches.count; i++)
+        LIST_PUSH(arena, &request.fetches, options->fetches.at[i].name);
+    LIST_PUSH(arena, &job->requests, request);
+    return true;
+}
+
+Target job_target(const Options *options, ClusterShape cluster) {
+    return (Target){cluster.workers, cluster.threads, cluster.window_bytes, options->split_always,
+                    options->reproducible};
+}

@@ -1,0 +1,78 @@
+// The shoal command. Under mpirun only rank 0 prints, and only its exit status is not 0: mpirun
+// would take another's as the signal to kill rank 0, perhaps before it has said what went wrong.
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/stopwatch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_UNSUPPORTED = 3,
+};
+
+// What mpirun or srun says that this process is, or NULL if neither started it.
+static const char *launched_rank(void) {
+    const char *rank = getenv("PMIX_RANK");
+    return rank ? rank : getenv("PMI_RANK");
+}
+
+static int status_of(bool ok, const Error *error) {
+    if (ok)
+        return STATUS_DONE;
+    tell("%s", error->message);
+    return error->code == ERROR_UNSUPPORTED ? STATUS_UNSUPPORTED : STATUS_FAILED;
+}
+
+static int usage_error(const Command *command, const char *message) {
+    tell("%s", message);
+    tell("see 'shoal %s%s--help'", command ? command->name : "", command ? " " : "");
+    return STATUS_USAGE;
+}
+
+static int work(const Options *options, bool first) {
+    Error error;
+    Workers *workers = workers_start(&options->worker, &error);
+    if (!workers)
+        return first ? status_of(false, &error) : STATUS_DONE;
+    int status = STATUS_DONE;
+    if (workers_is_master(workers))
+        status = status_of(options->command->perform(options, workers, &error), &error);
+    else
+        workers_serve(workers);
+    workers_stop(workers);
+    return status;
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv) {
+    stopwatch_mark_start();
+    const char *rank = launched_rank();
+    bool first = !rank || strcmp(rank, "0") == 0;
+    g_autoptr(Arena) arena = arena_create();
+    Options options;
+    Error error;
+    bool parsed = options_parse(&options, arena, argv + 1, &error);
+    const Command *command = options.command;
+    bool needs_workers = parsed && !options.help && !options.version && command->check;
+
+    if (needs_workers && (options.workers == 0 || (options.workers == 1 && !rank)))
+        return work(&options, first);
+    if (!first)
+        return STATUS_DONE;
+    if (!parsed)
+        return usage_error(command, error.message);
+    if (options.help)
+        return status_of(print_and_free(help_text(command), &error), &error);
+    if (options.version)
+        return status_of(print_and_free(g_strdup("shoal " SHOAL_VERSION "\n"), &error), &error);
+    if (!needs_workers)
+        return status_of(command->perform(&options, NULL, &error), &error);
+    if (rank)
+        return usage_error(command, "under mpirun or srun every rank is a worker: leave out -n");
+    if (!command->check(&options, &error))
+        return status_of(false, &error);
+    return launch_workers(options.workers, options.forwarded.at);
+}

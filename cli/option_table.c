@@ -1,0 +1,166 @@
+#include "cli/options.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    MOST_WORKERS = 65536,
+    MOST_THREADS = 1024,
+};
+
+static bool expected(const char *what, Error *error) {
+    return FAIL(error, ERROR_INVALID, "expected %s", what);
+}
+
+static bool parse_flag(Options *options G_GNUC_UNUSED, void *field, const char *text G_GNUC_UNUSED,
+                       Error *error G_GNUC_UNUSED) {
+    *(bool *)field = true;
+    return true;
+}
+
+static bool parse_path(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                       Error *error) {
+    *(const char **)field = text;
+    return *text || expected("a path", error);
+}
+
+static bool parse_name(Options *options, void *field, const char *text, Error *error) {
+    LIST_PUSH(options->arena, (Names *)field, text);
+    return *text || expected("a name", error);
+}
+
+static bool read_count(const char *text, int64_t most, int64_t *count, Error *error) {
+    return g_ascii_string_to_signed(text, 10, 1, most, count, NULL) ||
+           FAIL(error, ERROR_INVALID, "expected a whole number from 1 to %" PRId64, most);
+}
+
+static bool parse_steps(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                        Error *error) {
+    return read_count(text, INT64_C(1000000000000), field, error);
+}
+
+// Of workers or threads.
+static bool parse_width(Options *options, void *field, const char *text, Error *error) {
+    int64_t count = 0;
+    bool ok =
+        read_count(text, field == &options->workers ? MOST_WORKERS : MOST_THREADS, &count, error);
+    *(int *)field = (int)count;
+    return ok;
+}
+
+static bool parse_seconds(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                          Error *error) {
+    char *end = NULL;
+    double seconds = *(double *)field = g_ascii_strtod(text, &end);
+    return (!*end && seconds > 0 && seconds <= 1e9) ||
+           expected("a number of seconds above 0, up to 1e9", error);
+}
+
+static bool parse_size(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                       Error *error) {
+    static const char prefixes[] = "KMGT";
+    char *unit = NULL;
+    double bytes = g_ascii_strtod(text, &unit);
+    const char *prefix = *unit ? strchr(prefixes, g_ascii_toupper(*unit)) : NULL;
+    if (prefix) {
+        bytes = ldexp(bytes, 10 * (int)(prefix - prefixes + 1));
+        unit += unit[1] == 'i' ? 2 : 1;
+    }
+    bool valid = (!*unit || g_ascii_strcasecmp(unit, "B") == 0) && bytes >= 1 && bytes <= 0x1p60;
+    *(int64_t *)field = valid ? (int64_t)bytes : 0;
+    return valid || expected("a size such as 300M or 8G", error);
+}
+
+static bool parse_split(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                        Error *error) {
+    *(bool *)field = strcmp(text, "always") == 0;
+    return *(bool *)field || strcmp(text, "auto") == 0 || expected("auto or always", error);
+}
+
+// Cuts at the first '=', which no tensor's name holds.
+static NamedArgument split_argument(Arena *arena, const char *text) {
+    const char *equals = strchr(text, '=');
+    if (!equals)
+        return (NamedArgument){text};
+    return (NamedArgument){arena_printf(arena, "%.*s", (int)(equals - text), text), equals + 1};
+}
+
+static bool add_feed(Options *options, NamedArguments *feeds, NamedArgument feed, Error *error) {
+    for (int i = 0; i < feeds->count; i++)
+        if (strcmp(feeds->at[i].name, feed.name) == 0)
+            return FAIL(error, ERROR_INVALID, "'%s' is already fed", feed.name);
+    LIST_PUSH(options->arena, feeds, feed);
+    return true;
+}
+
+static bool parse_feed(Options *options, void *field, const char *text, Error *error) {
+    NamedArgument feed = split_argument(options->arena, text);
+    if (!*feed.name || !feed.path || !*feed.path)
+        return expected("NAME=FILE", error);
+    return add_feed(options, field, feed, error);
+}
+
+static bool parse_shape(Options *options, void *field, const char *text, Error *error) {
+    NamedArgument feed = split_argument(options->arena, text);
+    bool valid = *feed.name && feed.path;
+    g_auto(GStrv) extents = g_strsplit_set(valid ? feed.path : "", "x,", -1);
+    for (int i = 0; valid && extents[i]; i++) {
+        int64_t extent = 0;
+        valid = g_ascii_string_to_signed(extents[i], 10, 0, INT64_MAX, &extent, NULL);
+        dims_append(&feed.shape, extent);
+    }
+    if (!valid)
+        return expected("NAME=2x3, or NAME= for a scalar", error);
+    feed.path = NULL;
+    return type_check((Type){DTYPE_U8, feed.shape}, error) && add_feed(options, field, feed, error);
+}
+
+static bool parse_fetch(Options *options, void *field, const char *text, Error *error) {
+    NamedArgument fetch = split_argument(options->arena, text);
+    if (!*fetch.name)
+        return expected("NAME or NAME=FILE", error);
+    // Any other name promises another format, or is a slip that would overwrite the model.
+    g_autofree char *path = fetch.path ? g_ascii_strdown(fetch.path, -1) : NULL;
+    if (path && !g_str_has_suffix(path, ".npy"))
+        return expected("a file name that ends in .npy", error);
+    LIST_PUSH(options->arena, (NamedArguments *)field, fetch);
+    return true;
+}
+
+#define JOBS (COMMAND_RUN | COMMAND_PLAN)
+#define AT(field) offsetof(Options, field)
+
+const Option option_table[] = {
+    {"--feed", "NAME=FILE", JOBS, parse_feed, AT(feeds), "give a tensor the array in a .npy file"},
+    {"--shape", "NAME=2x3", COMMAND_PLAN, parse_shape, AT(feeds),
+     "plan for a feed of this shape, with no file"},
+    {"--fetch", "NAME[=FILE]", COMMAND_RUN, parse_fetch, AT(fetches),
+     "write a tensor to a .npy file, or print it"},
+    {"--fetch", "NAME", COMMAND_PLAN, parse_fetch, AT(fetches), "a tensor to compute"},
+    {"--init", "NAME", JOBS, parse_name, AT(inits), "a node that runs once, before the first step"},
+    {"--target", "NAME", JOBS, parse_name, AT(targets),
+     "a node that runs in each step, for its effect"},
+    {"--steps", "N", COMMAND_RUN, parse_steps, AT(steps),
+     "run N steps, and fetch from the last (default 1)"},
+    {"--time", NULL, COMMAND_RUN, parse_flag, AT(time), "print how long set-up and steps took"},
+    {"--json", NULL, COMMAND_PLAN, parse_flag, AT(json), "print the plan as JSON"},
+    {"--dump", "DIR", COMMAND_PLAN, parse_path, AT(dump),
+     "write the program after each pass, and each kernel"},
+    {"-n", "WORKERS", COMMAND_RUN, parse_width, AT(workers),
+     "start workers on this machine (default 1)"},
+    {"-n", "WORKERS", COMMAND_PLAN, parse_width, AT(workers),
+     "plan for this many workers (default 1)"},
+    {"--threads", "T", JOBS, parse_width, AT(worker.threads),
+     "for each worker (default: the workers share the cores)"},
+    {"--memory-limit", "SIZE", JOBS, parse_size, AT(worker.memory_limit),
+     "fail if a worker needs more, such as 300M or 8G"},
+    {"--split", "auto|always", JOBS, parse_split, AT(split_always),
+     "split tensors where it pays (default), or all of them"},
+    {"--reproducible", NULL, JOBS, parse_flag, AT(reproducible),
+     "the same bytes on any number of workers and threads"},
+    {"--timeout", "SECONDS", COMMAND_RUN, parse_seconds, AT(worker.timeout_seconds),
+     "how long a worker may make no progress (default 60)"},
+    {"--help", NULL, ~0U, parse_flag, AT(help), "print this help"},
+    {0},
+};

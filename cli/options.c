@@ -1,0 +1,121 @@
+#include "cli/options.h"
+
+#include "common/base/suggest.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_TIMEOUT_SECONDS = 60
+};
+
+static bool unknown(const char *what, const Suggestion *suggestion, Error *error) {
+    if (!suggestion->best)
+        return FAIL(error, ERROR_INVALID, "unknown %s '%s'", what, suggestion->typed);
+    return FAIL(error, ERROR_INVALID, "unknown %s '%s'; did you mean '%s'?", what,
+                suggestion->typed, suggestion->best);
+}
+
+static bool parse_command(Options *options, const char *word, Error *error) {
+    Suggestion suggestion = {.typed = word};
+    for (const Command *command = commands; command->name; command++) {
+        if (strcmp(command->name, word) == 0) {
+            options->command = command;
+            return true;
+        }
+        suggestion_offer(&suggestion, command->name);
+    }
+    if (*word == '-')
+        return FAIL(error, ERROR_INVALID, "the command comes first, before '%s'", word);
+    return unknown("command", &suggestion, error);
+}
+
+static const Option *find_option(const Command *command, const char *name, Error *error) {
+    Suggestion suggestion = {.typed = name};
+    bool elsewhere = false;
+    for (const Option *option = option_table; option->name; option++) {
+        bool same = strcmp(option->name, name) == 0;
+        elsewhere |= same;
+        if (!(option->commands & command->bit))
+            continue;
+        if (same)
+            return option;
+        suggestion_offer(&suggestion, option->name);
+    }
+    if (elsewhere)
+        error_set(error, ERROR_INVALID, "'shoal %s' does not take %s", command->name, name);
+    else
+        unknown("option", &suggestion, error);
+    return NULL;
+}
+
+// Takes "--name value", "--name=value", "-n 4" or "-n4", and leaves `*next` after it.
+static bool parse_option(Options *options, char *const **next, Error *error) {
+    char *const *start = (*next)++;
+    const char *word = *start;
+    bool joined = word[1] != '-' && g_ascii_isdigit(word[2]);
+    size_t length = joined ? 2 : strcspn(word, "=");
+    g_autofree char *name = g_strndup(word, length);
+    const char *value = word[length] ? word + length + !joined : NULL;
+    const Option *option = find_option(options->command, name, error);
+    if (!option)
+        return false;
+    if (!option->value && value)
+        return FAIL(error, ERROR_INVALID, "%s takes no value", name);
+    if (option->value && !value) {
+        if (!**next || g_str_has_prefix(**next, "--"))
+            return FAIL(error, ERROR_INVALID, "%s needs %s", name, option->value);
+        value = *(*next)++;
+    }
+    for (; start < *next && option->field != offsetof(Options, workers); start++)
+        LIST_PUSH(options->arena, &options->forwarded, *start);
+    return option->parse(options, (char *)options + option->field, value, error) ||
+           FAIL_IN(error, "%s %s", name, value);
+}
+
+static bool parse_word(Options *options, char *word, Error *error) {
+    LIST_PUSH(options->arena, &options->forwarded, word);
+    if (!options->command)
+        return parse_command(options, word, error);
+    if (!options->command->takes_model || options->model)
+        return FAIL(error, ERROR_INVALID, "unexpected argument '%s'%s", word,
+                    strchr(word, '=') ? "; each feed and fetch needs its own option" : "");
+    options->model = word;
+    return true;
+}
+
+static bool check_complete(const Options *options, Error *error) {
+    const Command *command = options->command;
+    if (!command)
+        return FAIL(error, ERROR_INVALID, "no command is given");
+    if (command->takes_model && !options->model)
+        return FAIL(error, ERROR_INVALID, "no MODEL is given");
+    if (command->bit & (COMMAND_RUN | COMMAND_PLAN) &&
+        options->fetches.count + options->targets.count == 0)
+        return FAIL(error, ERROR_INVALID,
+                    "nothing to compute: give --fetch or --target ('shoal show %s' lists them)",
+                    options->model);
+    return true;
+}
+
+bool options_parse(Options *options, Arena *arena, char *const *arguments, Error *error) {
+    *options = (Options){arena, .steps = 1, .worker.timeout_seconds = DEFAULT_TIMEOUT_SECONDS};
+    for (char *const *next = arguments; *next;) {
+        const char *word = *next;
+        bool first = !options->command;
+        if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0 ||
+            (first && strcmp(word, "help") == 0)) {
+            options->help = true;
+            next++;
+        } else if (first && strcmp(word, "--version") == 0) {
+            options->version = true;
+            next++;
+        } else if (!first && word[0] == '-' && word[1]) {
+            if (!parse_option(options, &next, error))
+                return false;
+        } else if (!parse_word(options, *next++, error)) {
+            return false;
+        }
+    }
+    LIST_PUSH(arena, &options->forwarded, NULL);
+    return options->help || options->version || check_complete(options, error);
+}

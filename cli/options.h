@@ -1,0 +1,75 @@
+// The command line. One table of commands and one of options drive both parsing and help.
+#pragma once
+
+#include "master/import/import.h"
+#include "worker/worker.h"
+
+typedef struct Options Options;
+
+// Bits, for the set of commands that take an option.
+typedef enum {
+    COMMAND_RUN = 1,
+    COMMAND_PLAN = 2,
+    COMMAND_SHOW = 4,
+    COMMAND_OPS = 8,
+} CommandBit;
+
+typedef struct {
+    const char *name;
+    CommandBit bit;
+    bool takes_model;
+    bool (*perform)(const Options *options, Workers *workers, Error *error);
+    // For a command that needs workers: finds what mistakes it can before they are launched.
+    bool (*check)(const Options *options, Error *error);
+    const char *summary;
+    const char *details;
+} Command;
+
+// NAME=FILE, NAME=2x3 or NAME.
+typedef struct {
+    const char *name;
+    const char *path; // or NULL
+    Dims shape;       // of a feed with no path
+} NamedArgument;
+
+typedef LIST(NamedArgument) NamedArguments;
+
+struct Options {
+    Arena *arena;
+    const Command *command; // NULL with --help or --version alone
+    const char *model;
+    NamedArguments feeds;
+    NamedArguments fetches;
+    Names inits;
+    Names targets;
+    int64_t steps;
+    const char *dump;
+    int workers; // 0 without -n
+    WorkerOptions worker;
+    bool split_always;
+    bool reproducible;
+    bool time;
+    bool json;
+    bool help;
+    bool version;
+    LIST(char *) forwarded; // the arguments but -n, and then NULL
+};
+
+typedef struct {
+    const char *name;
+    const char *value; // how help calls it; NULL for a flag
+    unsigned commands;
+    bool (*parse)(Options *options, void *field, const char *text, Error *error);
+    size_t field; // its offset in Options
+    const char *help;
+} Option;
+
+// Each ends with an entry that has no name.
+extern const Command commands[];
+extern const Option option_table[];
+
+// `arguments` leaves out the program's name. An error is one of usage.
+bool options_parse(Options *options, Arena *arena, char *const *arguments, Error *error);
+
+// For one command, or for all if it is NULL. Release with g_free.
+char *help_text(const Command *command);
