@@ -45,3 +45,6 @@ Value *build_sized(Builder *builder, Value *x, int axis, Value *size);
 
 // x with no run-time sizes: they are probed, and x is cut down to them.
 Value *build_unsized(Builder *builder, Value *x);
+
+// x at its full capacity, with no run-time sizes. The elements beyond them mean nothing.
+Value *build_capacity(Builder *builder, Value *x);

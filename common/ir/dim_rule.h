@@ -39,5 +39,7 @@ double node_work(const Node *node, const DimRule *rule);
 Layout operand_layout(const Node *node, const DimRule *rule, Cut cut, int operand);
 Layout result_layout(const Node *node, const DimRule *rule, Cut cut, int result);
 
-// For descriptors: gives the result's axis i the label i.
+// For descriptors. The first two give axis i the label i.
+void label_in_sequence(AxisLabels *labels, int rank);
 void label_result_axes(const Node *node, DimRule *rule);
+int8_t add_label(DimRule *rule, int64_t extent);

@@ -51,6 +51,7 @@ struct Value {
     // The type's extent is then a capacity, and the elements beyond the size mean nothing.
     Value **sizes;
     const Tensor *known; // caches value_constant()
+    bool varies;         // caches its failure
     Value *replacement;  // set by a rewrite; see rewrite.h
 };
 
@@ -155,6 +156,9 @@ static inline Node *made_by(const Value *value, const Primitive *primitive) {
 static inline bool is_cut(Cut cut) {
     return cut.granule > 0;
 }
+
+// Whether the node, or one at any depth of its regions, applies `primitive`.
+bool node_contains(const Node *node, const Primitive *primitive);
 
 // Whether running the node matters even if nothing uses its results.
 bool node_has_effect(const Node *node);

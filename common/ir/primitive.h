@@ -29,6 +29,9 @@ struct Primitive {
     bool commutative;
     int cost; // instructions for each element, roughly; 0 counts as 1
 
+    // The whole node's instructions. NULL means `cost` at each point of the dimension rule.
+    double (*work)(const Node *node);
+
     // The number of results. NULL means one.
     int (*count_results)(const Node *node);
 
@@ -52,6 +55,10 @@ struct Primitive {
 
     // Movement: the element at `index`, in terms of the operands' elements.
     const Term *(*element)(Elements *elements, const Node *node, const Index *index);
+
+    // Accumulation: adds the node's work at the kernel's current point, and its store if `buffer`
+    // is not negative. Returns the accumulated element, or NULL if that exists only in memory.
+    const Term *(*accumulate)(Elements *elements, const Node *node, int buffer);
 
     // Routines: the same result from fusible primitives, for when no library does better.
     Value *(*decompose)(Builder *builder, const Node *node);

@@ -16,6 +16,10 @@ bool rewrite_region(Program *program, Region *region, NodeRewriter rewriter, voi
 // Sets the replacement of a node's only result, if there is one: `return replace_with(node, x)`.
 bool replace_with(Node *node, Value *replacement);
 
+// A copy with the same operands and annotations, and results and regions of its own. It is in no
+// region.
+Node *node_copy(Program *program, const Node *source);
+
 // Appends a copy of `source`'s nodes, with `arguments` for its parameters, and returns the copies
 // of its results. `source` may belong to another program, whose tensors and names are then
 // borrowed.

@@ -13,10 +13,10 @@ typedef struct {
 
 typedef enum {
     TERM_CONSTANT,
-    TERM_INDEX,      // `affine`, as int64
+    TERM_INDEX,      // `affine`, as int32 or int64
     TERM_LOAD,       // element `affine` of `buffer`; anything at all where `guard` is false
     TERM_APPLY,      // an elementwise primitive that has no expansion
-    TERM_ACCUMULATE, // operands[0] combined along the accumulating loops
+    TERM_ACCUMULATE, // operands[0], times any operands[1], combined along the accumulating loops
 } TermKind;
 
 struct Term {
@@ -33,6 +33,7 @@ struct Term {
     // The fields above identify the term; these follow from them.
     int id;         // its position in the kernel's list, where operands come first
     unsigned loops; // a bit for each loop whose variable it depends on
+    bool late;      // it depends on an accumulation
 };
 
 // Where a kernel puts a term.
@@ -61,6 +62,16 @@ struct Kernel {
 
 Kernel *kernel_create(Arena *arena);
 
+enum {
+    MAX_TERM_INPUTS = 5
+};
+
+// Lists the terms that a term is made from, and returns their number.
+int term_inputs(const Term *term, const Term *inputs[MAX_TERM_INPUTS]);
+
+// Sets `loops` and `late`, from those of its inputs.
+void term_note_dependences(const Kernel *k, Term *term);
+
 const Term *term_constant(Kernel *k, DType dtype, Scalar value);
 const Term *term_real(Kernel *k, DType dtype, double value);     // converted to the dtype
 const Term *term_integer(Kernel *k, DType dtype, int64_t value); // likewise
@@ -79,12 +90,17 @@ const Term *term_bitcast(Kernel *k, const Term *x, DType dtype);
 // x, reporting `node` wherever `ok` is false.
 const Term *term_check(Kernel *k, Node *node, const Term *ok, const Term *x);
 
+// Whether 0 <= index < extent, folded where the loops' extents decide it.
+const Term *term_within(Kernel *k, Affine index, int64_t extent);
+
 // Both conditions, either of which may be NULL for true.
 const Term *term_both(Kernel *k, const Term *a, const Term *b);
 
-const Term *term_index(Kernel *k, Affine affine);
+const Term *term_index(Kernel *k, DType dtype, Affine affine);
 const Term *term_load(Kernel *k, DType dtype, int buffer, Affine address, const Term *guard);
-const Term *term_accumulate(Kernel *k, Combiner combiner, const Term *x);
+
+// `factor` may be NULL. Otherwise the combiner is the sum, and what is added is x * factor.
+const Term *term_accumulate(Kernel *k, Combiner combiner, const Term *x, const Term *factor);
 
 Affine affine_loop(int loop);
 Affine affine_of_term(Kernel *k, const Term *integer);

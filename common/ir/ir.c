@@ -1,0 +1,96 @@
+#include "common/ir/ir.h"
+
+#include "common/primitives/primitives.h"
+
+#include <string.h>
+
+Program *program_create(void) {
+    Arena *arena = arena_create();
+    Program *program = ARENA_NEW(arena, Program);
+    program->arena = arena;
+    program->main = region_create(program);
+    program->workers = 1;
+    return program;
+}
+
+void program_free(Program *program) {
+    if (program)
+        arena_free(program->arena);
+}
+
+Value *program_add_input(Program *program, Port port, Type type) {
+    LIST_PUSH(program->arena, &program->inputs, port);
+    return region_add_parameter(program, program->main, type);
+}
+
+void program_add_output(Program *program, Port port, Value *value) {
+    LIST_PUSH(program->arena, &program->outputs, port);
+    LIST_PUSH(program->arena, &program->main->results, value);
+}
+
+int program_updated_input(const Program *program, int output) {
+    const Port *port = &program->outputs.at[output];
+    for (int i = 0; port->kind == PORT_VARIABLE && i < program->inputs.count; i++) {
+        const Port *input = &program->inputs.at[i];
+        if (input->kind == PORT_VARIABLE && strcmp(input->name, port->name) == 0 &&
+            type_equal(program->main->parameters.at[i]->type,
+                       program->main->results.at[output]->type))
+            return i;
+    }
+    return -1;
+}
+
+Region *region_create(Program *program) {
+    return ARENA_NEW(program->arena, Region);
+}
+
+static Value *value_append(Program *program, Values *list, Node *node, Type type) {
+    Value *value = ARENA_NEW(program->arena, Value);
+    *value = (Value){.type = type, .node = node, .index = list->count};
+    value->id = program->value_count++;
+    LIST_PUSH(program->arena, list, value);
+    return value;
+}
+
+Value *region_add_parameter(Program *program, Region *region, Type type) {
+    return value_append(program, &region->parameters, NULL, type);
+}
+
+Node *node_create(Program *program, const Primitive *primitive, const Attributes *attributes,
+                  Values operands, Origin origin) {
+    Node *node = ARENA_NEW(program->arena, Node);
+    node->primitive = primitive;
+    node->attributes = &no_attributes;
+    if (attributes && attributes != &no_attributes)
+        node->attributes = arena_copy(program->arena, attributes, sizeof *attributes);
+    for (int i = 0; i < operands.count; i++)
+        LIST_PUSH(program->arena, &node->operands, operands.at[i]);
+    node->origin = origin;
+    node->id = program->node_count++;
+    return node;
+}
+
+Value *node_add_result(Program *program, Node *node, Type type) {
+    return value_append(program, &node->results, node, type);
+}
+
+bool node_contains(const Node *node, const Primitive *primitive) {
+    for (int r = 0; r < node->regions.count; r++) {
+        const Nodes *nodes = &node->regions.at[r]->nodes;
+        for (int i = 0; i < nodes->count; i++)
+            if (node_contains(nodes->at[i], primitive))
+                return true;
+    }
+    return node->primitive == primitive;
+}
+
+bool node_has_effect(const Node *node) {
+    return node_contains(node, &prim_keep);
+}
+
+void error_add_origin(Error *error, Origin origin) {
+    if (origin.name && origin.op)
+        error_add_context(error, "node '%s' (%s)", origin.name, origin.op);
+    else if (origin.name)
+        error_add_context(error, "node '%s'", origin.name);
+}

@@ -1,0 +1,132 @@
+#include "common/ir/rewrite.h"
+
+static void apply_replacements(Values *values) {
+    for (int i = 0; i < values->count; i++)
+        while (values->at[i]->replacement)
+            values->at[i] = values->at[i]->replacement;
+}
+
+// Run-time sizes are explicit nodes by now, and what varied may have become constant.
+static void forget_building(const Values *values) {
+    for (int i = 0; i < values->count; i++) {
+        values->at[i]->sizes = NULL;
+        values->at[i]->varies = false;
+    }
+}
+
+bool rewrite_region(Program *program, Region *region, NodeRewriter rewriter, void *context,
+                    Error *error) {
+    Nodes nodes = region->nodes;
+    region->nodes = (Nodes){0};
+    forget_building(&region->parameters);
+    Builder builder = builder_for(program, region, error);
+    for (int n = 0; n < nodes.count; n++) {
+        Node *node = nodes.at[n];
+        apply_replacements(&node->operands);
+        forget_building(&node->results);
+        for (int r = 0; node->primitive->class == CLASS_CONTROL && r < node->regions.count; r++)
+            if (!rewrite_region(program, node->regions.at[r], rewriter, context, error))
+                return false;
+        builder.origin = node->origin;
+        bool dropped = rewriter(&builder, node, context);
+        if (builder.failed) {
+            error_add_origin(error, node->origin);
+            return false;
+        }
+        if (!dropped)
+            LIST_PUSH(program->arena, &region->nodes, node);
+    }
+    apply_replacements(&region->results);
+    return true;
+}
+
+bool replace_with(Node *node, Value *replacement) {
+    if (!replacement || replacement == node_result(node))
+        return false;
+    node_result(node)->replacement = replacement;
+    return true;
+}
+
+static Region *copy_region(Program *program, const Region *source) {
+    Region *region = region_create(program);
+    for (int i = 0; i < source->parameters.count; i++) {
+        const Value *parameter = source->parameters.at[i];
+        region_add_parameter(program, region, parameter->type)->layout = parameter->layout;
+    }
+    Builder builder = builder_for(program, region, NULL);
+    region->results = build_inlined(&builder, source, region->parameters);
+    return region;
+}
+
+Node *node_copy(Program *program, const Node *source) {
+    Node *node =
+        node_create(program, source->primitive, source->attributes, source->operands, source->origin);
+    node->split = source->split;
+    node->block = source->block;
+    for (int i = 0; i < source->regions.count; i++) {
+        Region *region = copy_region(program, source->regions.at[i]);
+        LIST_PUSH(program->arena, &node->regions, region);
+    }
+    for (int i = 0; i < source->results.count; i++) {
+        const Value *result = source->results.at[i];
+        node_add_result(program, node, result->type)->layout = result->layout;
+    }
+    return node;
+}
+
+Values build_inlined(Builder *builder, const Region *source, Values arguments) {
+    Program *program = builder->program;
+    g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
+    for (int i = 0; i < source->parameters.count; i++)
+        g_hash_table_insert(copies, source->parameters.at[i], arguments.at[i]);
+    for (int n = 0; n < source->nodes.count; n++) {
+        const Node *original = source->nodes.at[n];
+        Node *node = node_copy(program, original);
+        for (int i = 0; i < node->operands.count; i++)
+            node->operands.at[i] = g_hash_table_lookup(copies, original->operands.at[i]);
+        for (int i = 0; i < node->results.count; i++)
+            g_hash_table_insert(copies, original->results.at[i], node->results.at[i]);
+        LIST_PUSH(program->arena, &builder->region->nodes, node);
+    }
+    Values results = {0};
+    for (int i = 0; i < source->results.count; i++)
+        LIST_PUSH(program->arena, &results, g_hash_table_lookup(copies, source->results.at[i]));
+    return results;
+}
+
+Program *program_extract(const Program *source, const Value *value, Error *error) {
+    Program *program = program_create();
+    for (int i = 0; i < source->inputs.count; i++) {
+        const Value *input = source->main->parameters.at[i];
+        program_add_input(program, source->inputs.at[i], input->type)->layout = input->layout;
+    }
+    Region wanted = *source->main;
+    wanted.results = VALUES((Value *)value);
+    Builder builder = builder_for(program, program->main, error);
+    Value *copy = build_inlined(&builder, &wanted, program->main->parameters).at[0];
+    if (!copy) {
+        program_free(program);
+        error_set(error, ERROR_INTERNAL, "the value to extract is not in the main region");
+        return NULL;
+    }
+    program_add_output(program, (Port){.kind = PORT_FETCH, .name = "value"}, copy);
+    return program;
+}
+
+static void count_uses_in(const Region *region, int *uses) {
+    for (int n = 0; n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        for (int i = 0; i < node->operands.count; i++)
+            uses[node->operands.at[i]->id]++;
+        for (int i = 0; i < node->regions.count; i++)
+            count_uses_in(node->regions.at[i], uses);
+    }
+    for (int i = 0; i < region->results.count; i++)
+        uses[region->results.at[i]->id]++;
+}
+
+int *count_uses(Arena *arena, const Program *program) {
+    int *uses = ARENA_ARRAY(arena, int, program->value_count);
+    count_uses_in(program->main, uses);
+    return uses;
+}
