@@ -3,7 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define FIELD(name, kind) {#name, kind, offsetof(Attributes, name), sizeof no_attributes.name}
+#define FIELD(name, kind)                                                                          \
+    { #name, kind, offsetof(Attributes, name), sizeof no_attributes.name }
 
 const Attributes no_attributes;
 

@@ -59,8 +59,8 @@ static Region *copy_region(Program *program, const Region *source) {
 }
 
 Node *node_copy(Program *program, const Node *source) {
-    Node *node =
-        node_create(program, source->primitive, source->attributes, source->operands, source->origin);
+    Node *node = node_create(program, source->primitive, source->attributes, source->operands,
+                             source->origin);
     node->split = source->split;
     node->block = source->block;
     for (int i = 0; i < source->regions.count; i++) {

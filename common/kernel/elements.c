@@ -38,7 +38,8 @@ Index index_of_loops(const Kernel *kernel, unsigned omitted) {
     Index index = {0};
     for (int loop = 0; loop < kernel->extents.rank; loop++)
         if (!(omitted >> loop & 1))
-            index.at[index.rank++] = kernel->extents.at[loop] == 1 ? (Affine){0} : affine_loop(loop);
+            index.at[index.rank++] =
+                kernel->extents.at[loop] == 1 ? (Affine){0} : affine_loop(loop);
     return index;
 }
 
@@ -46,8 +47,8 @@ static Affine address_of(Elements *elements, int buffer, const Index *index) {
     Kernel *k = elements->kernel;
     Affine address = {0};
     for (int axis = 0; axis < index->rank; axis++)
-        address = affine_add(k, address,
-                             affine_scale(k, index->at[axis], elements->strides[buffer].at[axis], 0));
+        address = affine_add(
+            k, address, affine_scale(k, index->at[axis], elements->strides[buffer].at[axis], 0));
     return address;
 }
 

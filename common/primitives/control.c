@@ -95,7 +95,8 @@ static bool infer_case(const Node *node, Type *results, Error *error) {
 }
 
 int chosen_branch(const Node *node, int64_t selector) {
-    return selector >= 0 && selector < node->regions.count ? (int)selector : node->regions.count - 1;
+    return selector >= 0 && selector < node->regions.count ? (int)selector
+                                                           : node->regions.count - 1;
 }
 
 static bool evaluate_case(const Node *node, const Tensor *const *operands, Tensor *const *results,

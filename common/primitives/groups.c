@@ -5,7 +5,8 @@
 #include <string.h>
 
 static bool infer_group(const Node *node, Type *results, Error *error) {
-    if (node->regions.count != 1 || !types_match(node->operands, 0, node->regions.at[0]->parameters, 0))
+    if (node->regions.count != 1 ||
+        !types_match(node->operands, 0, node->regions.at[0]->parameters, 0))
         return refuse(node, error, "it needs one region that takes the same types");
     for (int i = 0; i < count_region_results(node); i++)
         results[i] = node->regions.at[0]->results.at[i]->type;
@@ -45,7 +46,8 @@ static void note_operands(GHashTable *readings, const Node *node, const DimRule 
             int label = (int)own->operands[i].at[axis];
             int result_axis = axis_with_label(&own->results[0], label);
             int loop = result_axis < 0 ? NO_LABEL : (int)result->at[result_axis];
-            bool holds = loop != NO_LABEL && own->extents.at[label] % MAX(rule->extents.at[loop], 1) == 0;
+            bool holds =
+                loop != NO_LABEL && own->extents.at[label] % MAX(rule->extents.at[loop], 1) == 0;
             labels.at[axis] = (int8_t)(holds ? loop : NO_LABEL);
         }
         note_reading(readings, node->operands.at[i], &labels);

@@ -41,7 +41,8 @@ static bool infer_gather(const Node *node, Type *results, Error *error) {
     if (!dims_equal(dims_slice(x.shape, 0, g.shared), dims_slice(index, 0, g.shared)))
         return refuse(node, error, "the first %d axes must agree", g.shared);
     Dims shape = dims_join(dims_slice(x.shape, 0, g.axis), dims_slice(index, g.shared, MAX_RANK));
-    results[0] = (Type){x.dtype, dims_join(shape, dims_slice(x.shape, g.axis + g.indexed, MAX_RANK))};
+    results[0] =
+        (Type){x.dtype, dims_join(shape, dims_slice(x.shape, g.axis + g.indexed, MAX_RANK))};
     if (dims_product(x.shape) == 0 && dims_find(results[0].shape, 0) < 0)
         return refuse(node, error, "there is nothing to take");
     return true;
@@ -81,7 +82,8 @@ static const void *locate_gather(const Node *node, const Tensor *const *operands
     Dims inner = operands[0]->type.shape;
     for (int axis = 0; axis < inner.rank; axis++) {
         int from = from_data_axis(g, axis);
-        int64_t wanted = from >= 0 ? index->at[from] : index_at(operands[1 + axis - g.axis], &place);
+        int64_t wanted =
+            from >= 0 ? index->at[from] : index_at(operands[1 + axis - g.axis], &place);
         inner.at[axis] = CLAMP(wanted, 0, inner.at[axis] - 1);
     }
     return element_at(operands[0], &inner);
@@ -105,8 +107,9 @@ static const Term *gather_element(Elements *elements, const Node *node, const In
         const Term *wanted = element_of(elements, node->operands.at[1 + axis - g.axis], &place);
         wanted = term_binary(k, &prim_maximum, term_convert(k, wanted, DTYPE_I64),
                              term_integer(k, DTYPE_I64, 0));
-        inner.at[axis] = affine_of_term(
-            k, term_binary(k, &prim_minimum, wanted, term_integer(k, DTYPE_I64, shape.at[axis] - 1)));
+        inner.at[axis] =
+            affine_of_term(k, term_binary(k, &prim_minimum, wanted,
+                                          term_integer(k, DTYPE_I64, shape.at[axis] - 1)));
     }
     return element_of(elements, node->operands.at[0], &inner);
 }
@@ -201,7 +204,8 @@ static const Term *accumulate_updates(Elements *elements, const Node *node, int 
             target.at[axis] = point.at[place.rank + axis - indexed];
             continue;
         }
-        target.at[axis] = affine_of_term(k, element_of(elements, node->operands.at[1 + axis], &place));
+        target.at[axis] =
+            affine_of_term(k, element_of(elements, node->operands.at[1 + axis], &place));
         target.guard = term_both(k, target.guard, term_within(k, target.at[axis], shape.at[axis]));
     }
     k->ordered |= (1U << place.rank) - 1;

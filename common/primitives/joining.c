@@ -40,7 +40,8 @@ static const void *locate_pad(const Node *node, const Tensor *const *operands, c
     for (int i = 0; i < inner.rank; i++) {
         int64_t offset = index->at[i] - a->low.at[i];
         inner.at[i] = offset / a->dilations.at[i];
-        if (offset < 0 || offset % a->dilations.at[i] || inner.at[i] >= operands[0]->type.shape.at[i])
+        if (offset < 0 || offset % a->dilations.at[i] ||
+            inner.at[i] >= operands[0]->type.shape.at[i])
             return operands[1]->data;
     }
     return element_at(operands[0], &inner);
@@ -62,7 +63,8 @@ static const Term *pad_element(Elements *elements, const Node *node, const Index
             continue;
         int64_t dilation = a->dilations.at[i];
         inner.at[i].constant -= a->low.at[i];
-        inside = term_both(k, inside, term_within(k, inner.at[i], (shape.at[i] - 1) * dilation + 1));
+        inside =
+            term_both(k, inside, term_within(k, inner.at[i], (shape.at[i] - 1) * dilation + 1));
         if (dilation > 1) {
             const Term *offset = term_convert(k, term_index(k, DTYPE_I64, inner.at[i]), DTYPE_U64);
             const Term *step = term_integer(k, DTYPE_U64, dilation);

@@ -33,7 +33,8 @@ static bool infer_dot(const Node *node, Type *results, Error *error) {
     if (!dims_equal(dims_slice(a, 0, rank - 2), dims_slice(b, 0, rank - 2)))
         return refuse(node, error, "the batch axes differ");
     if (a.at[rank - 1] != b.at[rank - 2])
-        return refuse(node, error, "the summed axes differ, %" G_GINT64_FORMAT " against %" G_GINT64_FORMAT,
+        return refuse(node, error,
+                      "the summed axes differ, %" G_GINT64_FORMAT " against %" G_GINT64_FORMAT,
                       a.at[rank - 1], b.at[rank - 2]);
     a.at[rank - 1] = b.at[rank - 1];
     results[0] = (Type){operand_type(node, 0).dtype, a};
@@ -69,8 +70,9 @@ static bool evaluate_dot(const Node *node, const Tensor *const *operands, Tensor
         for (int64_t k = 0; k < depth; k++) {
             int64_t a = node->attributes->transpose_a ? k * rows + m : m * depth + k;
             int64_t b = node->attributes->transpose_b ? n * depth + k : k * columns + n;
-            total = add_product(type.dtype, total, tensor_get(operands[0], batch * rows * depth + a),
-                                tensor_get(operands[1], batch * depth * columns + b));
+            total =
+                add_product(type.dtype, total, tensor_get(operands[0], batch * rows * depth + a),
+                            tensor_get(operands[1], batch * depth * columns + b));
         }
         tensor_set(results[0], at, total);
     }
@@ -160,8 +162,9 @@ static Scalar convolve_at(const Node *node, const Tensor *x, const Tensor *filte
         }
         source.at[last] = first_channel + tap.at[last - 1];
         if (inside)
-            total = add_product(x->type.dtype, total, tensor_get(x, dims_offset(x->type.shape, &source)),
-                                tensor_get(filter, dims_offset(taps, &tap) * outputs + index->at[last]));
+            total = add_product(
+                x->type.dtype, total, tensor_get(x, dims_offset(x->type.shape, &source)),
+                tensor_get(filter, dims_offset(taps, &tap) * outputs + index->at[last]));
     }
     return total;
 }
@@ -193,8 +196,9 @@ static Value *decompose_convolution(Builder *b, const Node *node) {
     x = build_pad(b, x, build_integer(b, x->type.dtype, 0),
                   dims_join(DIMS(0), dims_join(a->low, DIMS(0))),
                   dims_join(DIMS(0), dims_join(a->high, DIMS(0))));
-    x = build_reshape(b, x, dims_join(dims_join(dims_slice(x->type.shape, 0, spatial + 1), group_axis),
-                                      DIMS(filter.at[spatial])));
+    x = build_reshape(b, x,
+                      dims_join(dims_join(dims_slice(x->type.shape, 0, spatial + 1), group_axis),
+                                DIMS(filter.at[spatial])));
     Attributes windows = {.axes = dims_sequence(1, spatial + 1),
                           .shape = dims_slice(filter, 0, spatial),
                           .strides = a->strides,
@@ -203,8 +207,8 @@ static Value *decompose_convolution(Builder *b, const Node *node) {
                             groups > 1 ? DIMS(channel + 1, channel) : DIMS(channel));
     x = spread(b, build(b, &prim_window, &windows, VALUES(x)), shape,
                dims_join(x_axes, dims_sequence(spatial + 1, channel)));
-    Value *weights =
-        build_broadcast_to(b, build_reshape(b, node->operands.at[1], dims_join(taps, outputs)), shape);
+    Value *weights = build_broadcast_to(
+        b, build_reshape(b, node->operands.at[1], dims_join(taps, outputs)), shape);
     Attributes sum = {.axes = dims_sequence(spatial + 1, channel + 1)};
     return build_reshape(b, build(b, &prim_sum_products, &sum, VALUES(x, weights)), result);
 }

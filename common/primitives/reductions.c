@@ -60,8 +60,8 @@ static bool evaluate_reduce(const Node *node, const Tensor *const *operands, Ten
                 offset += index.at[i] * strides.at[axes.at[i]];
             pair[1] = tensor_get(operands[0], offset);
             if (node->operands.count == 2)
-                pair[1] = prim_multiply.compute(dtype,
-                                                (Scalar[]){pair[1], tensor_get(operands[1], offset)});
+                pair[1] = prim_multiply.compute(
+                    dtype, (Scalar[]){pair[1], tensor_get(operands[1], offset)});
             pair[0] = combiner_primitive(combiner_of(node))->compute(dtype, pair);
         }
         tensor_set(results[0], at++, pair[0]);
@@ -136,7 +136,8 @@ static const Term *accumulate_scan(Elements *elements, const Node *node, int buf
     k->running = true;
     k->ordered = k->accumulating = 1U << a->axis;
     const Term *x = element_of(elements, node->operands.at[0], &point);
-    elements_store(elements, buffer, &point, term_accumulate(k, a->combiner, x, NULL), COMBINE_NONE);
+    elements_store(elements, buffer, &point, term_accumulate(k, a->combiner, x, NULL),
+                   COMBINE_NONE);
     return NULL;
 }
 

@@ -132,9 +132,9 @@ static bool infer_slice(const Node *node, Type *results, Error *error) {
                 reach >= -start && reach < x.shape.at[i] - start);
     }
     results[0] = (Type){x.dtype, a->shape};
-    return fits || refuse(node, error, "%s elements from %s in steps of %s are out of range",
-                          dims_text(a->shape).text, dims_text(a->starts).text,
-                          dims_text(a->strides).text);
+    return fits ||
+           refuse(node, error, "%s elements from %s in steps of %s are out of range",
+                  dims_text(a->shape).text, dims_text(a->starts).text, dims_text(a->strides).text);
 }
 
 static Remap remap_slice(const Node *node) {

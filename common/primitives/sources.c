@@ -40,8 +40,8 @@ static bool evaluate_iota(const Node *node, const Tensor *const *operands G_GNUC
 
 static const Term *iota_element(Elements *elements, const Node *node, const Index *index) {
     const Attributes *a = node->attributes;
-    DType counted = a->shape.at[a->axis] <= INT32_MAX && dtype_bytes(a->dtype) < 8 ? DTYPE_I32
-                                                                                  : DTYPE_I64;
+    DType counted =
+        a->shape.at[a->axis] <= INT32_MAX && dtype_bytes(a->dtype) < 8 ? DTYPE_I32 : DTYPE_I64;
     return term_convert(elements->kernel, term_index(elements->kernel, counted, index->at[a->axis]),
                         a->dtype);
 }

@@ -1,0 +1,79 @@
+// How the CPU does one node's work, a part at a time: by a generated kernel or by a library.
+#pragma once
+
+#include "common/ir/dim_rule.h"
+
+typedef struct KernelCache KernelCache;
+
+// All that is known about a node's work before it runs. Buffers are the node's operands and then
+// its results. It belongs to the arena that `prepare` is given.
+typedef struct {
+    const Node *node;
+    const DimRule *rule;
+    const Dims *strides;  // for each buffer, in elements
+    const bool *constant; // for each operand: it has the same address and contents in every step
+    bool combining;       // results that lack a cut label join what their buffers hold already
+
+    // The label ranges of each part that this worker runs. Only cut labels are not whole.
+    int64_t part_count;
+    Box first_part;
+    Range span; // of the block label, over all parts
+
+    int threads;
+    KernelCache *kernels;
+} Job;
+
+// Part i is the first, moved along the block label and clipped to the span.
+Box job_part(const Job *job, int64_t part);
+
+// The first check that failed on one thread.
+typedef struct {
+    int64_t check; // 0 for none, else 1 + its number in the kernel
+    int64_t element;
+} Fault;
+
+// One part of a job. No range is empty.
+typedef struct {
+    char *const *buffers; // where the element with index 0 would be
+    const Box *ranges;
+    int64_t part;
+    int thread;
+    void *scratch; // the thread's own
+    Fault *fault;
+} Call;
+
+typedef struct {
+    void *state;
+    int64_t scratch_bytes;
+    Nodes checks;
+} Prepared;
+
+typedef struct {
+    const Primitive *primitive;
+
+    // Makes every allocation that running needs. The arena owns them.
+    bool (*prepare)(Arena *arena, const Job *job, Prepared *prepared, Error *error);
+
+    // Called once, on one thread, before the first run. May be NULL.
+    void (*load_constants)(void *state, char *const *buffers);
+
+    void (*run)(void *state, const Call *call);
+} Routine;
+
+extern const Routine routine_fusion;
+extern const Routine routine_dot;
+extern const Routine routine_convolution;
+extern const Routine routine_top_k;
+extern const Routine routine_copy;
+
+// The routine for a primitive, or NULL.
+const Routine *routine_find(const Primitive *primitive);
+
+// The type of one of a job's buffers.
+Type job_buffer_type(const Job *job, int buffer);
+
+// The elements of one of a job's buffers that go with the given label ranges.
+Box job_buffer_box(const Job *job, int buffer, const Box *ranges);
+
+// One of a job's buffers, as a call gives it.
+View job_view(const Job *job, char *const *buffers, int buffer);

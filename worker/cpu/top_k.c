@@ -1,0 +1,133 @@
+// Top-k: a vectorised pass skips what cannot beat the list's last entry, which is nearly all.
+#include "common/primitives/top_k.h"
+
+#include "common/base/vectorise.h"
+#include "common/primitives/primitives.h"
+#include "worker/cpu/routine.h"
+
+#include <stdlib.h>
+
+enum {
+    LONG_STRIDE = 64,
+    SHORT_STRIDE = 16,
+    LONGEST_INSERTED = 64, // longer lists take their new entries in sorted batches
+};
+
+// The first index from `start` on whose element is not at most the threshold, or `end`.
+typedef int64_t (*Search)(const void *row, int64_t start, int64_t end, const void *threshold);
+
+#define SKIP_STRIDES(stride)                                                                       \
+    for (; start + (stride) <= end; start += (stride)) {                                           \
+        int below = 0;                                                                             \
+        for (int i = 0; i < (stride); i++)                                                         \
+            below += x[start + i] <= limit;                                                        \
+        if (below != (stride))                                                                     \
+            break;                                                                                 \
+    }
+
+#define DEFINE_SEARCH(name, T)                                                                     \
+    VECTORISED static int64_t name(const void *row, int64_t start, int64_t end,                    \
+                                   const void *threshold) {                                        \
+        typedef T Item;                                                                            \
+        const Item *x = row;                                                                       \
+        Item limit;                                                                                \
+        __builtin_memcpy(&limit, threshold, sizeof limit);                                         \
+        SKIP_STRIDES(LONG_STRIDE)                                                                  \
+        SKIP_STRIDES(SHORT_STRIDE)                                                                 \
+        while (start < end && x[start] <= limit)                                                   \
+            start++;                                                                               \
+        return start;                                                                              \
+    }
+
+DEFINE_SEARCH(search_i8, int8_t)
+DEFINE_SEARCH(search_i16, int16_t)
+DEFINE_SEARCH(search_i32, int32_t)
+DEFINE_SEARCH(search_i64, int64_t)
+DEFINE_SEARCH(search_u8, uint8_t)
+DEFINE_SEARCH(search_u16, uint16_t)
+DEFINE_SEARCH(search_u32, uint32_t)
+DEFINE_SEARCH(search_u64, uint64_t)
+DEFINE_SEARCH(search_f32, float)
+DEFINE_SEARCH(search_f64, double)
+
+static const Search searches[DTYPE_COUNT] = {
+    [DTYPE_I8] = search_i8,   [DTYPE_I16] = search_i16, [DTYPE_I32] = search_i32,
+    [DTYPE_I64] = search_i64, [DTYPE_U8] = search_u8,   [DTYPE_U16] = search_u16,
+    [DTYPE_U32] = search_u32, [DTYPE_U64] = search_u64, [DTYPE_F32] = search_f32,
+    [DTYPE_F64] = search_f64,
+};
+
+typedef struct {
+    Combination lists;
+    Ranked *best;
+    int64_t k;
+    Ranked *batch;
+    int64_t waiting;
+} Selection;
+
+static void merge_batch(Selection *s) {
+    if (s->waiting == 0)
+        return;
+    qsort(s->batch, (size_t)s->waiting, sizeof(Ranked), compare_ranked);
+    combination_reset(&s->lists, s->batch + s->waiting, (s->k - s->waiting) * RANKED_FIELDS);
+    combination_apply(&s->lists, s->best, s->batch, s->lists.group);
+    s->waiting = 0;
+}
+
+static void offer(Selection *s, Ranked entry) {
+    if (s->k > LONGEST_INSERTED) {
+        s->batch[s->waiting++] = entry;
+        if (s->waiting == s->k)
+            merge_batch(s);
+        return;
+    }
+    int64_t at = s->k;
+    for (; at > 0 && ranked_before(&entry, &s->best[at - 1]); at--)
+        if (at < s->k)
+            s->best[at] = s->best[at - 1];
+    if (at < s->k)
+        s->best[at] = entry;
+}
+
+// Entries that the list has already come from lower columns, so an equal element cannot enter.
+static void select_from_row(Selection *s, DType dtype, const char *row, Range columns) {
+    const Ranked *last = &s->best[s->k - 1];
+    int bytes = dtype_bytes(dtype);
+    for (int64_t at = columns.start; at < columns.end; at++) {
+        if (last->index != RANKED_NOTHING.index)
+            at = searches[dtype](row, at, columns.end, &last->bits);
+        if (at < columns.end)
+            offer(s, rank_element(dtype, row + at * bytes, at));
+    }
+    merge_batch(s);
+}
+
+static bool prepare_top_k(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared,
+                          Error *error G_GNUC_UNUSED) {
+    prepared->state = (void *)job;
+    prepared->scratch_bytes = job->node->attributes->count * (int64_t)sizeof(Ranked);
+    return true;
+}
+
+static void run_top_k(void *state, const Call *call) {
+    const Job *job = state;
+    View x = job_view(job, call->buffers, 0);
+    View lists = job_view(job, call->buffers, 1);
+    int last = x.strides.rank - 1;
+    Selection s = {.lists = combination_of(COMBINE_TOP_K, job_buffer_type(job, 1)),
+                   .k = job->node->attributes->count,
+                   .batch = call->scratch};
+    Dims rows = dims_slice(box_shape(call->ranges), 0, last);
+    Dims row = dims_filled(last, 0);
+    Dims index = {0};
+    do {
+        for (int axis = 0; axis < last; axis++)
+            index.at[axis] = call->ranges->at[axis].start + row.at[axis];
+        s.best = (Ranked *)view_element(&lists, &index);
+        if (!job->combining)
+            combination_reset(&s.lists, s.best, s.lists.group);
+        select_from_row(&s, x.dtype, view_element(&x, &index), call->ranges->at[last]);
+    } while (dims_advance(&row, &rows));
+}
+
+const Routine routine_top_k = {&prim_top_k, prepare_top_k, NULL, run_top_k};
