@@ -39,7 +39,7 @@ static bool read_shard(const Store *store, const Shard *shard, const char *path,
     NpyHeader header;
     if (!npy_read_header(path, &header, error))
         return false;
-    if (!type_equal(header.type, shard->type))
+    if (!dims_equal(header.type.shape, shard->type.shape))
         return FAIL(error, ERROR_INVALID, "%s holds %s, not %s", path, type_text(header.type).text,
                     type_text(shard->type).text);
     View view = shard_view(store, shard);
