@@ -1,5 +1,7 @@
 #include "master/ops/formulas.h"
 
+#include "common/ir/evaluate.h"
+
 bool has_run_time_size(const Value *x) {
     for (int axis = 0; axis < rank_of(x); axis++)
         if (axis_is_sized(x, axis))
@@ -189,4 +191,41 @@ void build_assert(Builder *b, Value *ok, const char *message) {
     Value *all = build_reduce(b, ok, dims_sequence(0, rank_of(ok)), COMBINE_MIN);
     Value *checked = build_check(b, all, all, "%s", message);
     build_node(b, &prim_keep, NULL, VALUES(checked), (Regions){0});
+}
+
+Value *build_filled_out(Builder *b, Value *x, Value *fill) {
+    Value *filled = build_capacity(b, x);
+    for (int axis = 0; axis < rank_of(x); axis++) {
+        if (!axis_is_sized(x, axis))
+            continue;
+        Value *position = build_iota(b, (Type){DTYPE_I64, shape_of(x)}, axis);
+        filled = build_select(b, build_less(b, position, x->sizes[axis]), filled, fill);
+    }
+    return filled;
+}
+
+Value *build_element(Builder *b, Value *vector, int64_t index) {
+    for (const Node *joined; (joined = made_by(vector, &prim_concatenate));) {
+        int part = 0;
+        for (; part + 1 < joined->operands.count; part++) {
+            int64_t length = extent_of(joined->operands.at[part], 0);
+            if (index < length)
+                break;
+            index -= length;
+        }
+        vector = joined->operands.at[part];
+    }
+    const Node *wrapped = made_by(vector, &prim_reshape);
+    if (wrapped && rank_of(wrapped->operands.at[0]) == 0 && index == 0)
+        return wrapped->operands.at[0];
+    return build_take(b, vector, 0, index);
+}
+
+bool constant_integer(Builder *b, Value *x, int64_t *value) {
+    if (b->failed || !is_kind(x, KIND_BITS) || dims_product(shape_of(x)) != 1)
+        return false;
+    const Tensor *known = value_constant(b->program, x);
+    if (known)
+        *value = tensor_get_integer(known, 0);
+    return known != NULL;
 }

@@ -76,3 +76,13 @@ Value *build_mean(Builder *b, Value *x, Dims axes);
 
 // Fails the step with the message, even if nothing uses a result, unless all of `ok` is true.
 void build_assert(Builder *b, Value *ok, const char *message);
+
+// x to its full capacity, with `fill` (a scalar) beyond its run-time sizes.
+Value *build_filled_out(Builder *b, Value *x, Value *fill);
+
+// One element of a vector, as a scalar. It looks through the packing of a shape, so that the
+// fixed sizes in a shape stay constant when others are known only at run time.
+Value *build_element(Builder *b, Value *vector, int64_t index);
+
+// Whether x, an integer or boolean with one element, is a constant.
+bool constant_integer(Builder *b, Value *x, int64_t *value);

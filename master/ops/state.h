@@ -18,8 +18,9 @@ struct Resource {
     void *object;  // whatever else its family of ops keeps, in the program's arena
 
     // Variables.
-    DType dtype;   // as declared; DTYPE_NONE for strings
-    Value *stored; // the program's input for it, if it had a value before this step
+    DType dtype;        // as declared; DTYPE_NONE for strings
+    PartialShape shape; // as declared
+    Value *stored;      // the program's input for it, if it had a value before this step
 };
 
 typedef LIST(Resource *) Resources;

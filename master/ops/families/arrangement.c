@@ -1,0 +1,117 @@
+// Joining, parting, padding and reordering whole tensors.
+#include "master/ops/op.h"
+
+#include <inttypes.h>
+
+static Value *lower_transpose(Op *op) {
+    Value *x = op_input(op, 0);
+    Dims axes = op_input_dims(op, 1);
+    for (int i = 0; i < axes.rank; i++)
+        axes.at[i] = op_axis(op, axes.at[i], rank_of(x));
+    return build_transpose(op->b, x, axes);
+}
+
+static Value *lower_pack(Op *op) {
+    Values parts = op_inputs(op, 0, op->inputs.count);
+    return build_stack(op->b, parts, op_axis(op, op_int(op, "axis"), rank_of(op_input(op, 0)) + 1));
+}
+
+static Value *lower_unpack(Op *op) {
+    Value *x = op_input(op, 0);
+    int axis = op_axis(op, op_int(op, "axis"), rank_of(x));
+    int count = op_output_count(op);
+    op_require(op, extent_of(x, axis) == count, "axis %d must have size %d", axis, count);
+    for (int i = 0; !op->b->failed && i < count; i++)
+        op_output(op, rank_of(x) == 1 ? build_element(op->b, x, i) : build_take(op->b, x, axis, i));
+    return NULL;
+}
+
+// Joins the capacities, and gathers what lies within the sizes to the front.
+static Value *concatenate_sized(Builder *b, Values parts, int axis) {
+    Values whole = NO_VALUES;
+    for (int i = 0; i < parts.count; i++)
+        LIST_PUSH(b->program->arena, &whole, build_capacity(b, parts.at[i]));
+    Value *joined = build_concatenate(b, whole, axis);
+    Value *position = build_iota(b, (Type){DTYPE_I64, DIMS(extent_of(joined, axis))}, 0);
+    Value *source = position;
+    Value *size = build_int64(b, 0);
+    int64_t start = 0;
+    for (int i = 0; i < parts.count; i++) {
+        Value *within = build_add(b, build_subtract(b, position, size), build_int64(b, start));
+        source = build_select(b, build_less(b, position, size), source, within);
+        size = build_add(b, size, build_size(b, parts.at[i], axis));
+        start += extent_of(parts.at[i], axis);
+    }
+    return build_sized(b, build_gather(b, joined, source, axis, 0), axis, size);
+}
+
+static Value *lower_concat(Op *op) {
+    bool axis_is_first = op->spec->variant;
+    Values given = op_inputs(op, axis_is_first, op->inputs.count - 1);
+    int axis = op_input_axis(op, axis_is_first ? 0 : -1, rank_of(op_input(op, axis_is_first)));
+    Values parts = NO_VALUES;
+    bool sized = false;
+    for (int i = 0; i < given.count; i++) {
+        Value *part = given.at[i];
+        for (int other = 0; other < rank_of(part); other++)
+            if (other != axis && axis_is_sized(part, other))
+                part = build_unsized(op->b, part);
+        sized |= has_run_time_size(part);
+        LIST_PUSH(op->arena, &parts, part);
+    }
+    return sized ? concatenate_sized(op->b, parts, axis) : build_concatenate(op->b, parts, axis);
+}
+
+static Value *lower_split(Op *op) {
+    Value *x = op_input(op, 1);
+    int axis = op_input_axis(op, 0, rank_of(x));
+    int count = op_output_count(op);
+    if (!op_require(op, count > 0 && extent_of(x, axis) % count == 0,
+                    "a size of %" PRId64 " does not split evenly in %d", extent_of(x, axis), count))
+        return NULL;
+    int64_t each = extent_of(x, axis) / count;
+    for (int i = 0; i < count; i++)
+        op_output(op, build_slice_axis(op->b, x, axis, i * each, (i + 1) * each));
+    return NULL;
+}
+
+static Value *lower_pad(Op *op) {
+    Value *x = op_input(op, 0);
+    Paddings paddings = op_input_paddings(op, 1, rank_of(x));
+    Value *fill = op->inputs.count > 2 ? op_input(op, 2) : build_like(op->b, x, 0);
+    return build_pad(op->b, x, fill, paddings.low, paddings.high);
+}
+
+// One axis at a time, so that the rank grows by one at most.
+static Value *lower_tile(Op *op) {
+    Value *x = op_input(op, 0);
+    Dims multiples = op_input_shape(op, 1);
+    op_require(op, multiples.rank == rank_of(x), "'multiples' must have an entry for each axis");
+    for (int axis = 0; !op->b->failed && axis < multiples.rank; axis++) {
+        if (multiples.at[axis] == 1)
+            continue;
+        Dims shape = shape_of(x);
+        Value *single = shape.at[axis] == 1 ? x : build_insert_axis(op->b, x, axis);
+        Dims repeated = shape_of(single);
+        repeated.at[axis] = multiples.at[axis];
+        x = build_broadcast_to(op->b, single, repeated);
+        if (op->b->failed)
+            break;
+        shape.at[axis] *= multiples.at[axis];
+        x = build_reshape(op->b, x, shape);
+    }
+    return x;
+}
+
+const OpSpec arrangement_ops[] = {
+    {"Concat", "concat_dim values*N", "output", "", lower_concat, OP_SIZED, .variant = true},
+    {"ConcatV2", "values*N axis", "output", "", lower_concat, OP_SIZED},
+    {"Pack", "values*N", "output", "axis=0", lower_pack},
+    {"Pad", "input paddings", "output", "", lower_pad},
+    {"PadV2", "input paddings constant_values", "output", "", lower_pad},
+    {"Split", "split_dim value", "output*num_split", "", lower_split},
+    {"Tile", "input multiples", "output", "", lower_tile},
+    {"Transpose", "x perm", "y", "", lower_transpose, OP_SIZED},
+    {"Unpack", "value", "output*num", "axis=0", lower_unpack},
+    {NULL},
+};

@@ -1,0 +1,55 @@
+// Matrix products.
+#include "master/ops/op.h"
+
+static Value *lower_matmul(Op *op) {
+    op_require_rank(op, 0, 2, 2);
+    op_require_rank(op, 1, 2, 2);
+    Values inputs = op_inputs(op, 0, 2);
+    return build_dot(op->b, inputs.at[0], inputs.at[1], op_flag(op, "transpose_a"),
+                     op_flag(op, "transpose_b"));
+}
+
+static Dims matrix_shape(const Value *x) {
+    return DIMS(extent_of(x, -2), extent_of(x, -1));
+}
+
+static Value *batched_product(Builder *b, Value *x, Value *y, bool transpose_x, bool transpose_y) {
+    Dims batch = dims_filled(MAX(rank_of(x), rank_of(y)) - 2, 1);
+    for (int i = 0; i < batch.rank; i++) {
+        int axis = i - batch.rank - 2;
+        batch.at[i] = extent_of(x, axis) == 1 ? extent_of(y, axis) : extent_of(x, axis);
+    }
+    if (rank_of(y) == 2 && !transpose_x) {
+        // One tall product is faster than many small ones by the same matrix.
+        Dims rows = dims_slice(shape_of(x), 0, rank_of(x) - 1);
+        Value *tall = build_reshape(b, x, DIMS(dims_product(rows), extent_of(x, -1)));
+        Value *product = build_dot(b, tall, y, false, transpose_y);
+        return build_reshape(b, product, dims_join(rows, DIMS(extent_of(product, 1))));
+    }
+    x = build_broadcast_to(b, x, dims_join(batch, matrix_shape(x)));
+    y = build_broadcast_to(b, y, dims_join(batch, matrix_shape(y)));
+    return build_dot(b, x, y, transpose_x, transpose_y);
+}
+
+static Value *batch_operand(Op *op, int input, bool adjoint) {
+    op_require_rank(op, input, 2, MAX_RANK);
+    Value *x = op_input(op, input);
+    if (op_has(op, "Tout"))
+        x = build_convert(op->b, x, op_dtype(op, "Tout"));
+    return adjoint ? build_conjugate(op->b, x) : x;
+}
+
+static Value *lower_batch_matmul(Op *op) {
+    bool adjoint_x = op_flag(op, "adj_x"), adjoint_y = op_flag(op, "adj_y");
+    Value *x = batch_operand(op, 0, adjoint_x);
+    Value *y = batch_operand(op, 1, adjoint_y);
+    return batched_product(op->b, x, y, adjoint_x, adjoint_y);
+}
+
+const OpSpec product_ops[] = {
+    {"BatchMatMul", "x y", "output", "adj_x=false adj_y=false", lower_batch_matmul},
+    {"BatchMatMulV2", "x y", "output", "adj_x=false adj_y=false", lower_batch_matmul},
+    {"BatchMatMulV3", "x y", "output", "Tout adj_x=false adj_y=false", lower_batch_matmul},
+    {"MatMul", "a b", "product", "transpose_a=false transpose_b=false", lower_matmul, OP_SIZED},
+    {NULL},
+};
