@@ -23,7 +23,7 @@ struct Outputs {
     int count;
 };
 
-static const int fatal_signals[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+static const int fatal_signals[] = {SIGHUP, SIGINT, SIGTERM};
 
 // For the signal handler, which may run on any thread.
 static const Outputs *_Atomic drafting;
@@ -46,6 +46,7 @@ static void on_fatal_signal(int number) {
 
 static void catch_fatal_signals(const Outputs *outputs) {
     drafting = outputs;
+    signal(SIGXFSZ, SIG_IGN); // so that a file over the size limit is an ordinary error
     for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++) {
         struct sigaction action;
         // One that is ignored, as under nohup, stays ignored.
