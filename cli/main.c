@@ -4,21 +4,12 @@
 #include "cli/launch.h"
 #include "cli/stopwatch.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
     STATUS_USAGE = 2,
     STATUS_UNSUPPORTED = 3,
 };
-
-// What mpirun or srun says that this process is, or NULL if neither started it.
-static const char *launched_rank(void) {
-    const char *rank = getenv("PMIX_RANK");
-    return rank ? rank : getenv("PMI_RANK");
-}
 
 static int status_of(bool ok, const Error *error) {
     if (ok)
@@ -49,8 +40,8 @@ static int work(const Options *options, bool first) {
 
 int main(int argc G_GNUC_UNUSED, char **argv) {
     stopwatch_mark_start();
-    const char *rank = launched_rank();
-    bool first = !rank || strcmp(rank, "0") == 0;
+    bool launched = workers_launched_rank() >= 0;
+    bool first = workers_launched_rank() <= 0;
     g_autoptr(Arena) arena = arena_create();
     Options options;
     Error error;
@@ -58,7 +49,7 @@ int main(int argc G_GNUC_UNUSED, char **argv) {
     const Command *command = options.command;
     bool needs_workers = parsed && !options.help && !options.version && command->check;
 
-    if (needs_workers && (options.workers == 0 || (options.workers == 1 && !rank)))
+    if (needs_workers && (options.workers == 0 || (options.workers == 1 && !launched)))
         return work(&options, first);
     if (!first)
         return STATUS_DONE;
@@ -70,7 +61,7 @@ int main(int argc G_GNUC_UNUSED, char **argv) {
         return status_of(print_and_free(g_strdup("shoal " SHOAL_VERSION "\n"), &error), &error);
     if (!needs_workers)
         return status_of(command->perform(&options, NULL, &error), &error);
-    if (rank)
+    if (launched)
         return usage_error(command, "under mpirun or srun every rank is a worker: leave out -n");
     if (!command->check(&options, &error))
         return status_of(false, &error);

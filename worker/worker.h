@@ -21,6 +21,9 @@ typedef struct {
     int64_t window_bytes; // the least that any worker has
 } ClusterShape;
 
+// The rank that mpirun or srun gave this process, or -1 if neither started it. Starts nothing.
+int workers_launched_rank(void);
+
 // Joins the job that mpirun or srun started, or else makes a cluster of this process alone.
 Workers *workers_start(const WorkerOptions *options, Error *error);
 bool workers_is_master(const Workers *workers);

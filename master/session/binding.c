@@ -52,7 +52,7 @@ struct Binding {
 };
 
 Binding *binding_create(const LoadedProgram *program, FeedSet *feeds, Error *error) {
-    g_autoptr(Binding) binding = g_new(Binding, 1);
+    Binding *binding = g_new(Binding, 1);
     *binding = (Binding){program, program->runtime->workers,
                          g_new0(Handle, (size_t)program->inputs.count + 1),
                          g_new0(Handle, (size_t)program->outputs.count + 1)};
@@ -60,10 +60,12 @@ Binding *binding_create(const LoadedProgram *program, FeedSet *feeds, Error *err
         const Slot *slot = &program->inputs.at[i];
         if (slot->kind == PORT_CONSTANT)
             binding->inputs[i] = constant_handle(slot->constant);
-        if (slot->kind == PORT_FEED && !place_feed(feeds, slot, &binding->inputs[i], error))
+        if (slot->kind == PORT_FEED && !place_feed(feeds, slot, &binding->inputs[i], error)) {
+            binding_free(binding);
             return NULL;
+        }
     }
-    return g_steal_pointer(&binding);
+    return binding;
 }
 
 void binding_free(Binding *binding) {

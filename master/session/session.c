@@ -84,9 +84,12 @@ static bool with_room(bool (*action)(Call *, Error *), Call *call, Error *error)
 }
 
 Call *session_prepare(Session *session, const Request *request, Error *error) {
-    g_autoptr(Call) call = g_new(Call, 1);
+    Call *call = g_new(Call, 1);
     *call = (Call){session, request, feeds_create(session->runtime.workers, request)};
-    return with_room(ensure_bound, call, error) ? g_steal_pointer(&call) : NULL;
+    if (with_room(ensure_bound, call, error))
+        return call;
+    call_free(call);
+    return NULL;
 }
 
 void call_free(Call *call) {

@@ -19,6 +19,9 @@ typedef struct {
 Cluster *cluster_start(const ClusterOptions *options, Error *error);
 void cluster_stop(Cluster *cluster);
 
+// Local. The rank that a launcher gave this process, or -1 if none started it.
+int cluster_launched_rank(void);
+
 // Local.
 int cluster_rank(const Cluster *cluster);
 int cluster_size(const Cluster *cluster);

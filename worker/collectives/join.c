@@ -16,8 +16,7 @@ static int number_in_environment(const char *name) {
     return text ? (int)strtol(text, NULL, 10) : -1;
 }
 
-// The rank that a launcher gave this process, or -1 if none started it.
-static int launched_rank(void) {
+int cluster_launched_rank(void) {
     static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
     int rank = -1;
     for (size_t i = 0; i < G_N_ELEMENTS(names) && rank < 0; i++)
@@ -135,7 +134,7 @@ static void free_cluster(Cluster *cluster) {
 }
 
 Cluster *cluster_start(const ClusterOptions *options, Error *error) {
-    int rank = launched_rank();
+    int rank = cluster_launched_rank();
     Cluster *cluster = g_new(Cluster, 1);
     *cluster = (Cluster){
         .host = HOST_ALONE,

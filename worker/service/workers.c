@@ -22,6 +22,10 @@ static void free_workers(Workers *workers) {
     g_free(workers);
 }
 
+int workers_launched_rank(void) {
+    return cluster_launched_rank();
+}
+
 Workers *workers_start(const WorkerOptions *options, Error *error) {
     ClusterOptions link = {.timeout_seconds = options->timeout_seconds,
                            .threads = options->threads};
