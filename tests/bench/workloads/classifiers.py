@@ -24,6 +24,8 @@ class Classifier(Workload):
             model = getattr(classifiers, self.name)()
             model.set_weights([array for layer in self.weights for array in layer])
             frozen = classifiers.freeze(model)
+        # XLA refuses a placeholder, even one that nothing uses.
+        frozen.node.remove(next(node for node in frozen.node if node.name == "images"))
 
         def step(images):
             (result,) = tf.import_graph_def(frozen, {"images": images}, ["probabilities:0"])
