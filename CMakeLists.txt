@@ -31,15 +31,16 @@ include(cmake/protos.cmake)
 # One library for each top folder, from all the sources below it.
 function(shoal_layer folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/cli/(main|launch/preload)\\.c$")
   add_library(shoal_${folder} STATIC ${sources})
   target_link_libraries(shoal_${folder} PUBLIC ${ARGN})
 endfunction()
 
 shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH m)
-shoal_layer(worker shoal_common PkgConfig::MPI PkgConfig::HWLOC llvm onednn Threads::Threads)
+shoal_layer(worker shoal_common PkgConfig::MPI llvm onednn Threads::Threads)
 shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON)
 shoal_layer(cli shoal_master)
+include(cmake/launcher.cmake)
 
 add_executable(shoal EXCLUDE_FROM_ALL cli/main.c)
 target_link_libraries(shoal shoal_cli)

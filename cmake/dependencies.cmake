@@ -5,7 +5,6 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
-pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc)
 
 # oneDNN's threads are OpenMP's, which the pool turns off.
 find_library(ONEDNN_LIBRARY dnnl REQUIRED)

@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 BUILD_PACKAGES=(
     cmake g++ gcc ninja-build pkg-config
     libcjson-dev libglib2.0-dev libxxhash-dev
-    libdnnl-dev libhwloc-dev
+    libdnnl-dev
     libopenmpi-dev openmpi-bin
     libprotobuf-c-dev protobuf-c-compiler
     libzstd-dev llvm-19-dev zlib1g-dev

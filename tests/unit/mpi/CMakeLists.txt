@@ -1,15 +1,18 @@
 # Each test_NAME.c here is a Check suite that every rank runs, in each of the ways below.
 find_program(MPIRUN mpirun REQUIRED)
 set(launch ${MPIRUN} --allow-run-as-root --oversubscribe --bind-to none --timeout 100
-           --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo)
+           --mca plm isolated --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo)
 
-# Open MPI keeps memory to the end, so leaks are sought where it is not loaded: with no launcher.
+# The launcher's library keeps Open MPI's listeners on loopback. Open MPI never frees some memory,
+# so leaks are sought only in the run without it.
+set(environment CK_FORK=no LD_PRELOAD=${preload}
+                ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0)
+
 function(add_way suite way ranks transport)
   set(name ${suite}_${way}_${ranks})
   add_test(NAME ${name} COMMAND ${launch} -n ${ranks} --mca btl self,${transport}
                                 $<TARGET_FILE:${suite}>)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-                       "CK_FORK=no;ASAN_OPTIONS=detect_leaks=0;${ARGN}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};${ARGN}")
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS test_*.c)
@@ -17,6 +20,7 @@ foreach(source ${suites})
   cmake_path(GET source STEM suite)
   add_executable(${suite} ${source})
   target_link_libraries(${suite} test_support)
+  add_dependencies(${suite} shoal_preload)
   add_test(NAME ${suite} COMMAND ${suite})
   set_tests_properties(${suite} PROPERTIES ENVIRONMENT CK_FORK=no)
   add_way(${suite} window 1 vader)
