@@ -54,7 +54,7 @@ static const Term *core_or_series(Kernel *k, const Term *size, const Term *core,
 
 static const Term *expand_lgamma(Kernel *k, const Term *const *operands) {
     const Term *x = operands[0], *size = FABS(k, x);
-    const Term *zeros = MUL(k, core_offset(k, size, 1), core_offset(k, size, 2));
+    const Term *zeros = FMA(k, core_offset(k, size, 1), core_offset(k, size, 2), 0); // never -0
     const Term *core = MUL(k, zeros, approximate(k, &fit_lgamma_core, core_offset(k, size, 0)));
 
     Pair logarithm = log_pair(k, size);
