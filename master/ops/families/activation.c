@@ -1,5 +1,5 @@
 // Biases and activations.
-#include "master/ops/op.h"
+#include "master/ops/maths.h"
 #include "master/ops/spatial.h"
 
 #include <inttypes.h>
@@ -42,13 +42,94 @@ static Value *lower_softmax(Op *op) {
     return build_convert(b, result, dtype_of(logits));
 }
 
+#define SELU_SCALE 1.0507009873554804934193349852946
+#define SELU_DEPTH (SELU_SCALE * 1.6732632423543772848170429916717) // -selu(-infinity)
+
+static Value *elu(Builder *b, Value *x) {
+    return build_select(b, build_below(b, x, 0), build_unary(b, &prim_expm1, x), x);
+}
+
+static Value *selu(Builder *b, Value *x) {
+    Value *negative = build_times(b, build_unary(b, &prim_expm1, x), SELU_DEPTH);
+    return build_select(b, build_below(b, x, 0), negative, build_times(b, x, SELU_SCALE));
+}
+
+static Value *softsign(Builder *b, Value *x) {
+    return build_divide(b, x, build_plus(b, build_magnitude(b, x), 1));
+}
+
+// Input 0, times alpha wherever the features are not positive. This is also the gradient.
+static Value *lower_leaky_relu(Op *op) {
+    Builder *b = op->b;
+    Value *x = op_input(op, 0);
+    return build_select(b, build_above(b, op_input(op, -1), 0), x,
+                        build_times(b, x, op_real(op, "alpha")));
+}
+
+// Gradients, from the features x or the activations y.
+
+static Value *gated(Builder *b, Value *dy, Value *open) {
+    return build_multiply(b, dy, build_convert(b, open, dtype_of(dy)));
+}
+
+static Value *relu_gradient(Builder *b, Value *dy, Value *x) {
+    return gated(b, dy, build_above(b, x, 0));
+}
+
+static Value *relu6_gradient(Builder *b, Value *dy, Value *x) {
+    return gated(b, dy, build_and(b, build_above(b, x, 0), build_below(b, x, 6)));
+}
+
+static Value *elu_gradient(Builder *b, Value *dy, Value *y) {
+    return build_select(b, build_below(b, y, 0), build_multiply(b, dy, build_plus(b, y, 1)), dy);
+}
+
+static Value *selu_gradient(Builder *b, Value *dy, Value *y) {
+    Value *slope = build_select(b, build_below(b, y, 0), build_plus(b, y, SELU_DEPTH),
+                                build_like(b, y, SELU_SCALE));
+    return build_multiply(b, dy, slope);
+}
+
+static Value *softplus_gradient(Builder *b, Value *dy, Value *x) {
+    return build_multiply(b, dy, build_unary(b, &prim_sigmoid, x));
+}
+
+static Value *softsign_gradient(Builder *b, Value *dy, Value *x) {
+    return build_divide(b, dy, build_square(b, build_plus(b, build_magnitude(b, x), 1)));
+}
+
+static Value *sigmoid_gradient(Builder *b, Value *y, Value *dy) {
+    Value *factor = build_conjugate(b, y);
+    return build_multiply(b, build_multiply(b, dy, factor), build_from(b, 1, factor));
+}
+
+static Value *tanh_gradient(Builder *b, Value *y, Value *dy) {
+    return build_multiply(b, dy, build_from(b, 1, build_square(b, build_conjugate(b, y))));
+}
+
 const OpSpec activation_ops[] = {
     {"BiasAdd", "value bias", "output", "data_format=NHWC", lower_bias_add, OP_SIZED},
+    FORMULA("Elu", "features", "activations", KIND_FLOAT, .unary = elu),
+    FORMULA("EluGrad", "gradients outputs", "backprops", KIND_FLOAT, .binary = elu_gradient),
+    {"LeakyRelu", "features", "activations", "alpha=0.2", lower_leaky_relu, OP_SIZED},
+    {"LeakyReluGrad", "gradients features", "backprops", "alpha=0.2", lower_leaky_relu, OP_SIZED},
     {"LogSoftmax", "logits", "logsoftmax", "", lower_softmax, OP_SIZED, .variant = true},
     {"Relu", "features", "activations", "", lower_unary, OP_SIZED, .unary = relu},
     {"Relu6", "features", "activations", "", lower_unary, OP_SIZED, .unary = relu6},
+    FORMULA("Relu6Grad", "gradients features", "backprops", KIND_REAL, .binary = relu6_gradient),
+    FORMULA("ReluGrad", "gradients features", "backprops", KIND_REAL, .binary = relu_gradient),
+    FORMULA("Selu", "features", "activations", KIND_FLOAT, .unary = selu),
+    FORMULA("SeluGrad", "gradients outputs", "backprops", KIND_FLOAT, .binary = selu_gradient),
     {"Sigmoid", "x", "y", "", lower_unary, OP_SIZED, &prim_sigmoid},
+    FORMULA("SigmoidGrad", "y dy", "z", KIND_INEXACT, .binary = sigmoid_gradient),
     {"Softmax", "logits", "softmax", "", lower_softmax, OP_SIZED},
+    FORMULA("Softplus", "features", "activations", KIND_FLOAT, .primitive = &prim_softplus),
+    FORMULA("SoftplusGrad", "gradients features", "backprops", KIND_FLOAT,
+            .binary = softplus_gradient),
+    FORMULA("Softsign", "features", "activations", KIND_FLOAT, .unary = softsign),
+    FORMULA("SoftsignGrad", "gradients features", "backprops", KIND_FLOAT,
+            .binary = softsign_gradient),
     {"Tanh", "x", "y", "", lower_unary, OP_SIZED, &prim_tanh},
+    FORMULA("TanhGrad", "y dy", "z", KIND_INEXACT, .binary = tanh_gradient),
     {NULL},
 };

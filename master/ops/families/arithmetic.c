@@ -1,5 +1,7 @@
 // Elementwise arithmetic.
-#include "master/ops/op.h"
+#include "master/ops/maths.h"
+
+#include <math.h>
 
 static Value *nonzero_divisor(Builder *b, Value *y) {
     if (!is_kind(y, KIND_INTEGER))
@@ -64,29 +66,136 @@ static Value *lower_add_n(Op *op) {
     return sum;
 }
 
+static Value *truncate_divide(Builder *b, Value *x, Value *y) {
+    Value *quotient = divide(b, x, y);
+    if (is_kind(x, KIND_INTEGER))
+        return quotient;
+    return build_copy_sign(b, build_unary(b, &prim_floor, build_magnitude(b, quotient)), quotient);
+}
+
+static Value *multiply_no_nan(Builder *b, Value *x, Value *y) {
+    return build_override(b, build_is(b, y, 0), 0, build_multiply(b, x, y));
+}
+
+static Value *xdivy(Builder *b, Value *x, Value *y) {
+    return build_select(b, build_is(b, x, 0), x, build_divide(b, x, y));
+}
+
+static Value *round_to_even(Builder *b, Value *x) {
+    return is_kind(x, KIND_INTEGER) ? x : build_unary(b, &prim_round, x);
+}
+
+static Value *sign(Builder *b, Value *x) {
+    if (!is_kind(x, KIND_COMPLEX))
+        return build_override(b, build_below(b, x, 0), -1,
+                              build_override(b, build_above(b, x, 0), 1, x));
+    Value *size = build_magnitude(b, x);
+    Value *unit = build_complex(b, build_divide(b, build_real_part(b, x), size),
+                                build_divide(b, build_imaginary_part(b, x), size));
+    return build_override(b, build_is(b, size, 0), 0, unit);
+}
+
+// Squares and multiplies, for every bit that the exponent may have.
+static Value *integer_power(Builder *b, Value *x, Value *y) {
+    Value *exponent = build_check(b, build_not(b, build_below(b, y, 0)), y,
+                                  "integers to negative integer powers are not allowed");
+    Value *result = build_like(b, x, 1);
+    for (int bit = 8 * dtype_bytes(dtype_of(x)) - 1; bit >= 0; bit--) {
+        result = build_square(b, result);
+        Value *is_clear = build_is(b, build_masked(b, exponent, UINT64_C(1) << bit), 0);
+        result = build_select(b, is_clear, result, build_multiply(b, result, x));
+    }
+    return result;
+}
+
+static Value *power(Builder *b, Value *x, Value *y) {
+    if (is_kind(x, KIND_INTEGER))
+        return integer_power(b, x, y);
+    return build_binary(b, &prim_pow, x, y);
+}
+
+// Floats of one sign are in the order of their bits.
+static Value *next_after(Builder *b, Value *x, Value *y) {
+    Value *bits = build_float_bits(b, x);
+    Value *outwards = build_not_equal(b, build_less(b, x, y), build_below(b, bits, 0));
+    Value *next = build_select(b, outwards, build_plus(b, bits, 1), build_plus(b, bits, -1));
+    Value *least = build_float_bits(b, build_copy_sign(b, build_like(b, x, 0), y));
+    Value *is_zero = build_is(b, build_shift_left(b, bits, 1), 0);
+    next = build_select(b, is_zero, build_plus(b, least, 1), next);
+    Value *result = build_select(b, build_equal(b, x, y), y, build_bitcast(b, next, dtype_of(x)));
+    return build_override(b, build_or(b, build_is_nan(b, x), build_is_nan(b, y)), NAN, result);
+}
+
+static Value *lower_next_after(Op *op) {
+    op_require_alike(op, 0, 2, KIND_FLOAT);
+    return lower_binary(op);
+}
+
+static Value *lower_clip(Op *op) {
+    Value *x = op_input(op, 0);
+    for (int i = 1; i < 3; i++) {
+        Dims shape = shape_of(op_input(op, i));
+        op_require(op, shape.rank == 0 || dims_equal(shape, shape_of(x)),
+                   "%s must be a scalar or have the input's shape", op_input_name(op, i));
+    }
+    return build_clamp(op->b, x, op_input(op, 1), op_input(op, 2));
+}
+
+// Gradients, from the forward op's result y.
+
+static Value *reciprocal_gradient(Builder *b, Value *y, Value *dy) {
+    Value *factor = build_conjugate(b, y);
+    return build_multiply(b, build_multiply(b, build_negate(b, dy), factor), factor);
+}
+
+static Value *sqrt_gradient(Builder *b, Value *y, Value *dy) {
+    return build_divide(b, build_times(b, dy, 0.5), build_conjugate(b, y));
+}
+
+static Value *rsqrt_gradient(Builder *b, Value *y, Value *dy) {
+    Value *factor = build_conjugate(b, y);
+    return build_multiply(b, build_times(b, build_multiply(b, dy, factor), -0.5),
+                          build_square(b, factor));
+}
+
 const OpSpec arithmetic_ops[] = {
     {"Abs", "x", "y", "", lower_unary, OP_SIZED, &prim_abs},
+    {"AccumulateNV2", "inputs*N", "sum", "", lower_add_n},
     {"Add", "x y", "z", "", lower_binary, OP_SIZED, &prim_add},
     {"AddN", "inputs*N", "sum", "", lower_add_n},
     {"AddV2", "x y", "z", "", lower_binary, OP_SIZED, &prim_add},
     {"Ceil", "x", "y", "", lower_unary, OP_SIZED, &prim_ceil},
+    {"ClipByValue", "t clip_value_min clip_value_max", "output", "", lower_clip},
     {"Div", "x y", "z", "", lower_binary, OP_SIZED, .binary = divide},
     {"DivNoNan", "x y", "z", "", lower_binary, OP_SIZED, .binary = divide_no_nan},
-    {"Exp", "x", "y", "", lower_unary, OP_SIZED, &prim_exp},
     {"Floor", "x", "y", "", lower_unary, OP_SIZED, &prim_floor},
     {"FloorDiv", "x y", "z", "", lower_binary, OP_SIZED, .binary = floor_divide},
     {"FloorMod", "x y", "z", "", lower_binary, OP_SIZED, .binary = floor_mod},
-    {"Log", "x", "y", "", lower_unary, OP_SIZED, &prim_log},
+    {"Inv", "x", "y", "", lower_unary, OP_SIZED, .unary = build_reciprocal},
+    FORMULA("InvGrad", "y dy", "z", KIND_INEXACT, .binary = reciprocal_gradient),
     {"Maximum", "x y", "z", "", lower_binary, OP_SIZED, &prim_maximum},
     {"Minimum", "x y", "z", "", lower_binary, OP_SIZED, &prim_minimum},
+    FORMULA("Mod", "x y", "z", KIND_REAL, .binary = truncate_mod),
     {"Mul", "x y", "z", "", lower_binary, OP_SIZED, &prim_multiply},
+    FORMULA("MulNoNan", "x y", "z", KIND_INEXACT, .binary = multiply_no_nan),
     {"Neg", "x", "y", "", lower_unary, OP_SIZED, &prim_negate},
+    {"NextAfter", "x1 x2", "output", "", lower_next_after, OP_SIZED, .binary = next_after},
+    FORMULA("Pow", "x y", "z", KIND_NUMBER, .binary = power),
     {"RealDiv", "x y", "z", "", lower_binary, OP_SIZED, .binary = divide},
     {"Reciprocal", "x", "y", "", lower_unary, OP_SIZED, .unary = build_reciprocal},
+    FORMULA("ReciprocalGrad", "y dy", "z", KIND_INEXACT, .binary = reciprocal_gradient),
+    FORMULA("Rint", "x", "y", KIND_FLOAT, .primitive = &prim_round),
+    FORMULA("Round", "x", "y", KIND_REAL, .unary = round_to_even),
     {"Rsqrt", "x", "y", "", lower_unary, OP_SIZED, .unary = rsqrt},
+    FORMULA("RsqrtGrad", "y dy", "z", KIND_INEXACT, .binary = rsqrt_gradient),
+    FORMULA("Sign", "x", "y", KIND_NUMBER, .unary = sign),
     {"Sqrt", "x", "y", "", lower_unary, OP_SIZED, &prim_sqrt},
+    FORMULA("SqrtGrad", "y dy", "z", KIND_INEXACT, .binary = sqrt_gradient),
     {"Square", "x", "y", "", lower_unary, OP_SIZED, .unary = build_square},
     {"SquaredDifference", "x y", "z", "", lower_binary, OP_SIZED, .binary = squared_difference},
     {"Sub", "x y", "z", "", lower_binary, OP_SIZED, &prim_subtract},
+    {"TruncateDiv", "x y", "z", "", lower_binary, OP_SIZED, .binary = truncate_divide},
+    FORMULA("TruncateMod", "x y", "z", KIND_REAL, .binary = truncate_mod),
+    FORMULA("Xdivy", "x y", "z", KIND_INEXACT, .binary = xdivy),
     {NULL},
 };

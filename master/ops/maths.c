@@ -1,0 +1,184 @@
+#include "master/ops/maths.h"
+
+int float_fraction_bits(DType dtype) {
+    static const int bits[DTYPE_COUNT] = {
+        [DTYPE_BF16] = 7, [DTYPE_F16] = 10, [DTYPE_F32] = 23, [DTYPE_F64] = 52};
+    return bits[dtype];
+}
+
+Value *build_plus(Builder *b, Value *x, double number) {
+    return build_add(b, x, build_like(b, x, number));
+}
+
+Value *build_times(Builder *b, Value *x, double number) {
+    return build_multiply(b, x, build_like(b, x, number));
+}
+
+Value *build_from(Builder *b, double number, Value *x) {
+    return build_subtract(b, build_like(b, x, number), x);
+}
+
+Value *build_is(Builder *b, Value *x, double number) {
+    return build_equal(b, x, build_like(b, x, number));
+}
+
+Value *build_below(Builder *b, Value *x, double number) {
+    return build_less(b, x, build_like(b, x, number));
+}
+
+Value *build_above(Builder *b, Value *x, double number) {
+    return build_less(b, build_like(b, x, number), x);
+}
+
+Value *build_at_least(Builder *b, Value *x, double number) {
+    return build_maximum(b, x, build_like(b, x, number));
+}
+
+Value *build_between(Builder *b, Value *x, double lowest, double highest) {
+    return build_clamp(b, x, build_like(b, x, lowest), build_like(b, x, highest));
+}
+
+Value *build_override(Builder *b, Value *condition, double number, Value *x) {
+    return build_select(b, condition, build_like(b, x, number), x);
+}
+
+Value *build_magnitude(Builder *b, Value *x) {
+    return build_unary(b, &prim_abs, x);
+}
+
+Value *build_root(Builder *b, Value *x) {
+    return build_unary(b, &prim_sqrt, x);
+}
+
+Value *build_is_whole(Builder *b, Value *x) {
+    return build_equal(b, build_unary(b, &prim_floor, x), x);
+}
+
+Value *build_round_away(Builder *b, Value *x) {
+    Value *even = build_unary(b, &prim_round, x);
+    Value *is_tie = build_is(b, build_magnitude(b, build_subtract(b, x, even)), 0.5);
+    Value *away = build_add(b, x, build_copy_sign(b, build_like(b, x, 0.5), x));
+    return build_select(b, is_tie, away, even);
+}
+
+Value *build_copy_sign(Builder *b, Value *magnitude, Value *sign) {
+    Value *bits = build_float_bits(b, sign);
+    Value *sign_bit = build_masked(b, bits, UINT64_C(1) << (8 * dtype_bytes(dtype_of(bits)) - 1));
+    Value *joined = build_or(b, build_float_bits(b, build_magnitude(b, magnitude)), sign_bit);
+    return build_bitcast(b, joined, dtype_of(sign));
+}
+
+Value *build_real_part(Builder *b, Value *z) {
+    return build_unary(b, &prim_real, z);
+}
+
+Value *build_imaginary_part(Builder *b, Value *z) {
+    return build_unary(b, &prim_imag, z);
+}
+
+Value *build_complex(Builder *b, Value *real, Value *imaginary) {
+    return build_binary(b, &prim_make_complex, real, imaginary);
+}
+
+Value *build_bits(Builder *b, const Value *model, uint64_t bits) {
+    return build_integer(b, dtype_of(model), (int64_t)bits);
+}
+
+Value *build_masked(Builder *b, Value *x, uint64_t mask) {
+    return build_and(b, x, build_bits(b, x, mask));
+}
+
+Value *build_shift_left(Builder *b, Value *x, int count) {
+    return build_binary(b, &prim_shift_left, x, build_like(b, x, count));
+}
+
+Value *build_shift_right(Builder *b, Value *x, int count) {
+    return build_binary(b, &prim_shift_right, x, build_like(b, x, count));
+}
+
+Value *build_xor(Builder *b, Value *x, Value *y) {
+    return build_binary(b, &prim_bit_xor, x, y);
+}
+
+Value *build_float_bits(Builder *b, Value *x) {
+    return build_bitcast(b, x, dtype_find(KIND_SIGNED, dtype_bytes(dtype_of(x))));
+}
+
+// A binary search whose steps are the same for every element.
+Value *build_rank_among(Builder *b, Value *sorted, Value *x) {
+    int axis = rank_of(sorted) - 1;
+    Value *rank = build_broadcast_like(b, build_integer(b, DTYPE_I32, 0), x);
+    for (int64_t open = extent_of(sorted, axis) + 1; open > 1; open -= open / 2) {
+        int64_t step = open / 2;
+        Value *entry = build_gather(b, sorted, build_plus(b, rank, (double)step - 1), axis, axis);
+        rank = build_select(b, build_less(b, x, entry), rank, build_plus(b, rank, (double)step));
+    }
+    return rank;
+}
+
+void build_iteration(Builder *b, Pass pass, Values state, int carried) {
+    if (b->failed)
+        return;
+    Arena *arena = b->program->arena;
+    Region *outer = b->region, *body = region_create(b->program);
+    Values operands = NO_VALUES, inner = NO_VALUES;
+    LIST_PUSH(arena, &operands, build_integer(b, DTYPE_BOOL, true));
+    for (int i = 0; i < state.count; i++) {
+        LIST_PUSH(arena, &operands, state.at[i]);
+        LIST_PUSH(arena, &inner, region_add_parameter(b->program, body, state.at[i]->type));
+    }
+    b->region = body;
+    Value *unfinished = pass(b, inner.at);
+    Value *go = build_reduce(b, unfinished, dims_sequence(0, rank_of(unfinished)), COMBINE_MAX);
+    b->region = outer;
+    LIST_PUSH(arena, &body->results, go);
+    for (int i = 0; i < carried; i++)
+        LIST_PUSH(arena, &body->results, inner.at[i]);
+    Node *loop = build_node(b, &prim_while, NULL, operands, (Regions){&body, 1});
+    for (int i = 0; loop && i < carried; i++)
+        state.at[i] = loop->results.at[i];
+}
+
+bool op_require_alike(Op *op, int first, int count, unsigned kinds) {
+    DType dtype = dtype_of(op_input(op, first));
+    for (int i = first + 1; i < first + count; i++)
+        op_require(op, dtype_of(op_input(op, i)) == dtype, "%s must be %s, as %s is",
+                   op_input_name(op, i), dtype_name(dtype), op_input_name(op, first));
+    return op_require_kind(op, first, kinds);
+}
+
+Value *lower_formula(Op *op) {
+    Builder *b = op->b;
+    const OpSpec *spec = op->spec;
+    Value *first = op_input(op, 0), *x = build_widened(b, first);
+    if (!op_require_alike(op, 0, op->inputs.count, (unsigned)spec->variant))
+        return NULL;
+    Value *result;
+    if (op->inputs.count == 1) {
+        result = spec->unary ? spec->unary(b, x) : build_unary(b, spec->primitive, x);
+    } else {
+        Value *y = build_widened(b, op_input(op, 1));
+        result = spec->binary ? spec->binary(b, x, y) : build_binary(b, spec->primitive, x, y);
+    }
+    return dtype_of(result) == dtype_of(x) ? build_convert(b, result, dtype_of(first)) : result;
+}
+
+Values op_inputs_in_float64(Op *op) {
+    Builder *b = op->b;
+    op_require_alike(op, 0, op->inputs.count, KIND_FLOAT);
+    Values inputs = op_inputs(op, 0, op->inputs.count);
+    Value *model = op_input(op, 0);
+    for (int i = 1; i < inputs.count; i++)
+        model = build_add(b, model, inputs.at[i]);
+    for (int i = 0; i < inputs.count; i++)
+        inputs.at[i] = build_broadcast_like(b, build_convert(b, inputs.at[i], DTYPE_F64), model);
+    return inputs;
+}
+
+Value *lower_in_float64(Op *op) {
+    Values inputs = op_inputs_in_float64(op);
+    if (op->b->failed)
+        return NULL;
+    Value *result = op->spec->binary(op->b, inputs.at[0], inputs.at[1]);
+    return build_convert(op->b, result, dtype_of(op_input(op, 0)));
+}

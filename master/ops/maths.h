@@ -1,0 +1,63 @@
+// The vocabulary of elementwise formulas. All of it broadcasts and keeps run-time sizes, and a
+// plain number takes the dtype of the tensor beside it.
+#pragma once
+
+#include "master/ops/op.h"
+
+int float_fraction_bits(DType dtype);
+
+Value *build_plus(Builder *b, Value *x, double number);
+Value *build_times(Builder *b, Value *x, double number);
+Value *build_from(Builder *b, double number, Value *x); // number - x
+Value *build_is(Builder *b, Value *x, double number);
+Value *build_below(Builder *b, Value *x, double number);
+Value *build_above(Builder *b, Value *x, double number);
+Value *build_at_least(Builder *b, Value *x, double number);
+Value *build_between(Builder *b, Value *x, double lowest, double highest); // clamps
+
+// The number where the condition holds, and x elsewhere.
+Value *build_override(Builder *b, Value *condition, double number, Value *x);
+
+Value *build_magnitude(Builder *b, Value *x);
+Value *build_root(Builder *b, Value *x);
+Value *build_is_whole(Builder *b, Value *x);
+Value *build_round_away(Builder *b, Value *x); // halves away from zero
+Value *build_copy_sign(Builder *b, Value *magnitude, Value *sign);
+
+Value *build_real_part(Builder *b, Value *z);
+Value *build_imaginary_part(Builder *b, Value *z);
+Value *build_complex(Builder *b, Value *real, Value *imaginary);
+
+// On integers. The bits and the count are exact in every dtype.
+Value *build_bits(Builder *b, const Value *model, uint64_t bits);
+Value *build_masked(Builder *b, Value *x, uint64_t mask);
+Value *build_shift_left(Builder *b, Value *x, int count);
+Value *build_shift_right(Builder *b, Value *x, int count);
+Value *build_xor(Builder *b, Value *x, Value *y);
+Value *build_float_bits(Builder *b, Value *x); // as a signed integer of the same size
+
+// For each x, how many entries of a row of `sorted` are not above it, as int32. The axes of
+// `sorted` before its last are also the first of x.
+Value *build_rank_among(Builder *b, Value *sorted, Value *x);
+
+// One pass of an iteration. It replaces the carried values in `state` by others of the same types,
+// and returns booleans that are true for the elements that need another pass.
+typedef Value *(*Pass)(Builder *b, Value **state);
+
+// Runs a pass once, and then until no element needs another. The first `carried` values of `state`
+// are replaced by the last pass's; the others are only read. None may have a run-time size.
+void build_iteration(Builder *b, Pass pass, Values state, int carried);
+
+// Applies the entry's `unary`, `binary` or `primitive` to inputs of one dtype, whose kind is among
+// the DTypeKinds in its `variant`. 16-bit floats are rounded only at the end.
+Value *lower_formula(Op *op);
+
+#define FORMULA(name, inputs, outputs, kinds, ...)                                                 \
+    { name, inputs, outputs, "", lower_formula, OP_SIZED, .variant = (kinds), __VA_ARGS__ }
+
+// Fails unless `count` inputs from `first` on have one dtype, of one of these kinds.
+bool op_require_alike(Op *op, int first, int count, unsigned kinds);
+
+// The inputs, which are floats of one dtype, as float64 of one shape.
+Values op_inputs_in_float64(Op *op);
+Value *lower_in_float64(Op *op); // applies the entry's `binary` to those
