@@ -119,6 +119,13 @@ static bool square(Rewriter *r, Node *node) {
            replace_with(node, build_multiply(r->b, x, x));
 }
 
+// As in GELU's tanh form. Two roundings, for a fortieth of the instructions.
+static bool cube(Rewriter *r, Node *node) {
+    Value *x = node->operands.at[0];
+    return is_splat_of(node->operands.at[1], (Scalar){.real = 3}) &&
+           replace_with(node, build_multiply(r->b, build_multiply(r->b, x, x), x));
+}
+
 static bool select_by_constant(Rewriter *r, Node *node) {
     (void)r;
     Scalar condition;
@@ -194,6 +201,7 @@ const Rule arithmetic_rules[] = {
     {&prim_divide, divide_by_power_of_two},
     {&prim_pow, with_one},
     {&prim_pow, square},
+    {&prim_pow, cube},
     {&prim_maximum, with_end_of_order},
     {&prim_maximum, with_itself},
     {&prim_minimum, with_end_of_order},
