@@ -121,19 +121,20 @@ void build_iteration(Builder *b, Pass pass, Values state, int carried) {
         return;
     Arena *arena = b->program->arena;
     Region *outer = b->region, *body = region_create(b->program);
-    Values operands = NO_VALUES, inner = NO_VALUES;
+    Values operands = NO_VALUES;
+    Value **inner = ARENA_ARRAY(arena, Value *, state.count);
     LIST_PUSH(arena, &operands, build_integer(b, DTYPE_BOOL, true));
     for (int i = 0; i < state.count; i++) {
         LIST_PUSH(arena, &operands, state.at[i]);
-        LIST_PUSH(arena, &inner, region_add_parameter(b->program, body, state.at[i]->type));
+        inner[i] = region_add_parameter(b->program, body, state.at[i]->type);
     }
     b->region = body;
-    Value *unfinished = pass(b, inner.at);
+    Value *unfinished = pass(b, inner);
     Value *go = build_reduce(b, unfinished, dims_sequence(0, rank_of(unfinished)), COMBINE_MAX);
     b->region = outer;
     LIST_PUSH(arena, &body->results, go);
     for (int i = 0; i < carried; i++)
-        LIST_PUSH(arena, &body->results, inner.at[i]);
+        LIST_PUSH(arena, &body->results, inner[i]);
     Node *loop = build_node(b, &prim_while, NULL, operands, (Regions){&body, 1});
     for (int i = 0; loop && i < carried; i++)
         state.at[i] = loop->results.at[i];

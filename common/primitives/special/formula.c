@@ -8,13 +8,13 @@ Operand operand_of_number(double number) {
     return (Operand){.number = number};
 }
 
-const Term *formula_apply(Kernel *k, const Primitive *primitive, const Operand *operands) {
+const Term *formula_apply(Kernel *k, const Primitive *primitive, const Operand operands[3]) {
     DType dtype = DTYPE_NONE;
-    for (int i = 0; i < primitive->arity; i++)
+    for (int i = 0; i < 3; i++)
         if (operands[i].term)
             dtype = operands[i].term->dtype;
     const Term *terms[3] = {0};
-    for (int i = 0; i < primitive->arity; i++)
+    for (int i = 0; i < MIN(primitive->arity, 3); i++)
         terms[i] = operands[i].term ? operands[i].term : term_real(k, dtype, operands[i].number);
     return term_apply(k, primitive, terms);
 }

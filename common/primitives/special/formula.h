@@ -12,12 +12,12 @@ typedef struct {
 
 Operand operand_of_term(const Term *term);
 Operand operand_of_number(double number);
-const Term *formula_apply(Kernel *k, const Primitive *primitive, const Operand *operands);
+const Term *formula_apply(Kernel *k, const Primitive *primitive, const Operand operands[3]);
 
 #define OPERAND(x) _Generic((x), const Term * : operand_of_term, default : operand_of_number)(x)
-#define BINARY(k, name, x, y) formula_apply(k, &prim_##name, (Operand[]){OPERAND(x), OPERAND(y)})
+#define BINARY(k, name, x, y) formula_apply(k, &prim_##name, (Operand[3]){OPERAND(x), OPERAND(y)})
 #define TERNARY(k, name, x, y, z)                                                                  \
-    formula_apply(k, &prim_##name, (Operand[]){OPERAND(x), OPERAND(y), OPERAND(z)})
+    formula_apply(k, &prim_##name, (Operand[3]){OPERAND(x), OPERAND(y), OPERAND(z)})
 
 #define NEG(k, x) term_unary(k, &prim_negate, x)
 #define FABS(k, x) term_unary(k, &prim_abs, x)
