@@ -103,11 +103,8 @@ static bool verify_group(Verifier *verifier, const Node *node) {
 }
 
 static bool verify_shape_rule(Verifier *verifier, const Node *node) {
-    PrimitiveClass class = node->primitive->class;
-    if (class == CLASS_GROUP && !verify_group(verifier, node))
+    if (node->primitive->class == CLASS_GROUP && !verify_group(verifier, node))
         return false;
-    if (node->regions.count > 0 && class != CLASS_GROUP && class != CLASS_CONTROL)
-        return REFUSE(verifier, "it takes no region");
     int count = node_count_results(node);
     g_autofree Type *types = g_new0(Type, MAX(count, 1));
     if (!node_infer(node, types, verifier->error))

@@ -16,6 +16,7 @@ enum {
 typedef struct {
     Rewriter rewriter;
     RuleSet rules;
+    Builder builder;
     Region built;    // by the rule that is being tried
     Nodes pending;   // a stack of the nodes that the rules have yet to see
     Nodes abandoned; // a stack of the nodes whose operands have yet to lose a use
@@ -90,16 +91,15 @@ static void accept_rewrite(Driver *driver, Node *node) {
 
 static bool rewrite_node(Builder *outer, Node *original, void *context) {
     Driver *driver = context;
-    Builder inner = builder_for(outer->program, &driver->built, outer->error);
-    driver->rewriter.b = &inner;
-    if (outer->failed || !try_rules(driver, original))
+    if (!try_rules(driver, original))
         return false;
     accept_rewrite(driver, original);
     int rewrites = 1;
     while (driver->pending.count > 0) {
         Node *node = driver->pending.at[--driver->pending.count];
         values_resolve(&node->operands);
-        if (!inner.failed && rewrites < MAX_REWRITES_PER_NODE && try_rules(driver, node)) {
+        if (!driver->builder.failed && rewrites < MAX_REWRITES_PER_NODE &&
+            try_rules(driver, node)) {
             accept_rewrite(driver, node);
             rewrites++;
         } else {
@@ -109,7 +109,7 @@ static bool rewrite_node(Builder *outer, Node *original, void *context) {
     for (int i = 0; i < original->results.count; i++)
         if (original->results.at[i]->replacement)
             values_resolve(&(Values){&original->results.at[i]->replacement, 1});
-    outer->failed = inner.failed;
+    outer->failed = driver->builder.failed;
     return true;
 }
 
@@ -131,8 +131,10 @@ static bool run_round(Program *program, Driver *driver, Error *error) {
     g_autoptr(GHashTable) part_offsets = g_hash_table_new(NULL, NULL);
     g_array_append_vals(uses, count_uses(scratch, program), (guint)program->value_count);
     *driver = (Driver){
-        .rewriter = {NULL, scratch, uses, part_offsets, driver->rewriter.foldable_bytes},
+        .rewriter = {&driver->builder, scratch, uses, part_offsets,
+                     driver->rewriter.foldable_bytes},
         .rules = driver->rules,
+        .builder = builder_for(program, &driver->built, error),
     };
     return rewrite_region(program, program->main, rewrite_node, driver, error);
 }

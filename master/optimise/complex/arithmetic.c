@@ -94,8 +94,38 @@ static Value *magnitude(Builder *b, Parts z) {
 }
 
 static bool absolute_value(Rewriter *r, Node *node) {
-    Value *size = magnitude(r->b, parts_of(r->b, node->operands.at[0]));
-    return replace_with(node, build_convert(r->b, size, node_result(node)->type.dtype));
+    return replace_with(node, magnitude(r->b, parts_of(r->b, node->operands.at[0])));
+}
+
+// Of a zero too.
+static Value *with_sign_of(Builder *b, Value *size, Value *model) {
+    Value *bits = build_bitcast(b, model, dtype_find(KIND_SIGNED, dtype_bytes(model->type.dtype)));
+    Value *is_negative = build_binary(b, &prim_less, bits, filled_like(b, bits, 0));
+    return build_select(b, is_negative, build_unary(b, &prim_negate, size), size);
+}
+
+// The root's larger part is sqrt((|z| + |re|) / 2), in which nothing cancels, and the other
+// follows from their product, which is im / 2.
+static bool square_root(Rewriter *r, Node *node) {
+    Builder *b = r->b;
+    Parts z = parts_of(b, node->operands.at[0]);
+    Value *one = filled_like(b, z.re, 1);
+    // Large parts are shrunk and small ones grown, so that the sum neither overflows nor vanishes.
+    Value *is_large = build_binary(b, &prim_less, one, larger_part(b, z));
+    Value *quarter = filled_like(b, one, 0.25);
+    Value *root_factor = build_select(b, is_large, quarter, filled_like(b, one, 4));
+    Parts w = scaled(b, z, build_multiply(b, root_factor, root_factor));
+    Value *sum = magnitude(b, w);
+    sum = build_add(b, sum, absolute(b, w.re));
+    Value *root = build_unary(b, &prim_sqrt, build_multiply(b, sum, filled_like(b, one, 0.5)));
+    Value *larger = build_divide(b, root, root_factor);
+    Value *im = absolute(b, z.im);
+    Value *smaller = ratio_of(b, im, build_add(b, larger, larger));
+    smaller = build_select(b, is_equal_to(b, im, INFINITY), im, smaller);
+    Value *is_left = build_binary(b, &prim_less, z.re, filled_like(b, one, 0));
+    Value *re = build_select(b, is_left, smaller, larger);
+    im = with_sign_of(b, build_select(b, is_left, larger, smaller), z.im);
+    return replace_with(node, build_from_parts(b, (Parts){re, im}));
 }
 
 static bool comparison(Rewriter *r, Node *node) {
@@ -192,17 +222,11 @@ static bool scattered_product(Rewriter *r, Node *node) {
 }
 
 const Rule complex_arithmetic_rules[] = {
-    {&prim_multiply, bilinear},
-    {&prim_dot, bilinear},
-    {&prim_convolution, bilinear},
-    {&prim_divide, quotient},
-    {&prim_abs, absolute_value},
-    {&prim_equal, comparison},
-    {&prim_not_equal, comparison},
-    {&prim_convert, conversion},
-    {&prim_reduce, reduced_product},
-    {&prim_scan, running_product},
-    {&prim_segment_reduce, scattered_product},
-    {&prim_scatter, scattered_product},
-    {0},
+    {&prim_multiply, bilinear},         {&prim_dot, bilinear},
+    {&prim_convolution, bilinear},      {&prim_divide, quotient},
+    {&prim_abs, absolute_value},        {&prim_sqrt, square_root},
+    {&prim_equal, comparison},          {&prim_not_equal, comparison},
+    {&prim_convert, conversion},        {&prim_reduce, reduced_product},
+    {&prim_scan, running_product},      {&prim_segment_reduce, scattered_product},
+    {&prim_scatter, scattered_product}, {0},
 };

@@ -85,12 +85,6 @@ static bool constant(Rewriter *r, Node *node) {
     return replace_with(node, build_from_parts(r->b, (Parts){parts[0], parts[1]}));
 }
 
-static bool iota(Rewriter *r, Node *node) {
-    Type type = node_result(node)->type;
-    Value *re = build_iota(r->b, part_type(type), (int)node->attributes->axis);
-    return replace_with(node, build_convert(r->b, re, type.dtype));
-}
-
 static bool reinterpret(Rewriter *r, Node *node) {
     Builder *b = r->b;
     Value *x = node->operands.at[0];
@@ -194,7 +188,7 @@ bool expand_complex(Program *program, Error *error) {
         {&prim_real, part},
         {&prim_imag, part},
         {&prim_constant, constant},
-        {&prim_iota, iota},
+
         {&prim_reinterpret, reinterpret},
         {&prim_while, loop_or_case},
         {&prim_case, loop_or_case},

@@ -13,6 +13,7 @@ typedef __int128 Wide; // holds any sum of two 64-bit integers, signed or not
 typedef struct {
     Wide low;
     Wide high;
+    Wide gap; // this many numbers just below `high` never occur, as when it stands for "none"
 } Bounds;
 
 static Bounds bounds_of(const Value *value, int *fuel);
@@ -21,11 +22,20 @@ static Wide widen(DType dtype, Scalar value) {
     return dtype_is(dtype, KIND_SIGNED) ? (Wide)value.integer : (Wide)value.bits;
 }
 
-static Bounds join(Bounds a, Bounds b) {
-    return (Bounds){MIN(a.low, b.low), MAX(a.high, b.high)};
+static const Bounds unbounded = {-((Wide)1 << 100), (Wide)1 << 100};
+
+// The most that can occur below `limit`.
+static Wide highest_below(Bounds bounds, Wide limit) {
+    if (bounds.low >= limit)
+        return unbounded.low;
+    return bounds.high < limit ? bounds.high : MIN(limit, bounds.high - bounds.gap) - 1;
 }
 
-static const Bounds unbounded = {-((Wide)1 << 100), (Wide)1 << 100};
+static Bounds join(Bounds a, Bounds b) {
+    Wide high = MAX(a.high, b.high);
+    Wide next = MAX(highest_below(a, high), highest_below(b, high));
+    return (Bounds){MIN(a.low, b.low), high, high - 1 - next};
+}
 
 static Bounds of_constant(const Node *node, int *fuel) {
     (void)fuel;
@@ -49,13 +59,25 @@ static Bounds of_first_operand(const Node *node, int *fuel) {
     return bounds_of(node->operands.at[0], fuel);
 }
 
-// Each element is one of an operand's, other than a leading condition's.
+static Bounds of_check(const Node *node, int *fuel) {
+    return bounds_of(node->operands.at[1], fuel);
+}
+
+static Bounds of_select(const Node *node, int *fuel) {
+    Bounds chosen = bounds_of(node->operands.at[1], fuel);
+    const Node *less = made_by(node->operands.at[0], &prim_less);
+    if (less && less->operands.at[0] == node->operands.at[1]) {
+        Wide limit = bounds_of(less->operands.at[1], fuel).high;
+        chosen = (Bounds){chosen.low, MAX(chosen.low, highest_below(chosen, limit))};
+    }
+    return join(chosen, bounds_of(node->operands.at[2], fuel));
+}
+
 static Bounds of_any_operand(const Node *node, int *fuel) {
-    int first = node->primitive == &prim_select || node->primitive == &prim_check;
     if (node->operands.count > *fuel)
         return unbounded;
-    Bounds bounds = bounds_of(node->operands.at[first], fuel);
-    for (int i = first + 1; i < node->operands.count; i++)
+    Bounds bounds = bounds_of(node->operands.at[0], fuel);
+    for (int i = 1; i < node->operands.count; i++)
         bounds = join(bounds, bounds_of(node->operands.at[i], fuel));
     return bounds;
 }
@@ -71,7 +93,8 @@ static Bounds of_slice(const Node *node, int *fuel) {
 
 static Bounds of_reduce(const Node *node, int *fuel) {
     Combiner combiner = node->attributes->combiner;
-    return combiner == COMBINE_MAX || combiner == COMBINE_MIN ? of_first_operand(node, fuel)
+    bool chooses = combiner == COMBINE_MAX || combiner == COMBINE_MIN;
+    return chooses && element_count(node->operands.at[0]) > 0 ? of_first_operand(node, fuel)
                                                               : unbounded;
 }
 
@@ -129,8 +152,8 @@ static const struct {
     {&prim_bitcast, KIND_BITS, of_first_operand},
     {&prim_slice, KIND_BITS, of_slice},
     {&prim_reduce, KIND_BITS, of_reduce},
-    {&prim_select, KIND_BITS, of_any_operand},
-    {&prim_check, KIND_BITS, of_any_operand},
+    {&prim_select, KIND_BITS, of_select},
+    {&prim_check, KIND_BITS, of_check},
     {&prim_pad, KIND_BITS, of_any_operand},
     {&prim_concatenate, KIND_BITS, of_any_operand},
     {&prim_add, KIND_INTEGER, NULL, of_add},

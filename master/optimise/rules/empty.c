@@ -19,7 +19,7 @@ static bool combination_of_nothing(Rewriter *r, Node *node) {
 }
 
 static bool product_of_nothing(Rewriter *r, Node *node) {
-    if (element_count(node->operands.at[1]) > 0)
+    if (element_count(node->operands.at[0]) > 0)
         return false;
     return replace_with(node, build_splat(r->b, node_result(node)->type, (Scalar){0}));
 }

@@ -79,9 +79,7 @@ static bool node_of_constants(Rewriter *r, Node *node) {
     if (charged > r->foldable_bytes || !is_worth_folding(scratch, node))
         return false;
     r->foldable_bytes -= charged;
-    bool flushed = flush_subnormals(true);
     const Tensor *result = evaluate_constant(r->b->program->arena, scratch, node_result(node));
-    flush_subnormals(flushed);
     return result && replace_with(node, build_constant(r->b, result));
 }
 

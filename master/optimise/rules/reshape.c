@@ -80,7 +80,8 @@ static bool reduce_of_unit_reshape(Rewriter *r, Node *node) {
     Dims after = long_axes(result_shape(reshape));
     if (!dims_equal(dims_pick(x->type.shape, before), dims_pick(result_shape(reshape), after)))
         return false;
-    Attributes attributes = {.combiner = node->attributes->combiner};
+    Attributes attributes = *node->attributes;
+    attributes.axes = NO_DIMS;
     for (int i = 0; i < after.rank; i++)
         if (dims_find(node->attributes->axes, after.at[i]) >= 0)
             dims_append(&attributes.axes, before.at[i]);
