@@ -46,7 +46,7 @@ int pass_into_regions(Program *program, const Node *node, Values *operands, Valu
     return operands->count - 2;
 }
 
-Node *build_like(Builder *b, const Node *node, Values operands) {
+Node *build_again(Builder *b, const Node *node, Values operands) {
     Origin outer = b->origin;
     b->origin = node->origin;
     Node *built = build_node(b, node->primitive, node->attributes, operands, node->regions);
@@ -55,7 +55,7 @@ Node *build_like(Builder *b, const Node *node, Values operands) {
 }
 
 bool rebuild_with(Builder *b, Node *node, Values operands) {
-    Node *built = build_like(b, node, operands);
+    Node *built = build_again(b, node, operands);
     for (int i = 0; built && i < node->results.count; i++)
         node->results.at[i]->replacement = built->results.at[i];
     return true;

@@ -28,7 +28,7 @@ void region_patch(Program *program, Region *region, Region *prefix);
 int pass_into_regions(Program *program, const Node *node, Values *operands, Value *argument);
 
 // The same primitive with other operands, under the node's own origin. NULL on failure.
-Node *build_like(Builder *b, const Node *node, Values operands);
+Node *build_again(Builder *b, const Node *node, Values operands);
 
 // Replaces a node by one that takes over its regions. For `return rebuild_with(...)` in a rewriter.
 bool rebuild_with(Builder *b, Node *node, Values operands);

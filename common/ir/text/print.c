@@ -67,15 +67,15 @@ static void put_type(GString *out, const Type *type) {
     put_dims(out, &type->shape);
 }
 
-// As a decimal if one reads back to the same bits, and otherwise as the bits. Subnormals are
-// always bits, because the reader may be flushing them to zero.
+// As a decimal if one reads back to the same bits, and otherwise as the bits. The tiniest
+// numbers are always bits, because the reader may be flushing subnormals to zero.
 static void put_float(GString *out, DType dtype, const void *element) {
     static const char *const formats[] = {"%g", "%.9g", "%.17g"};
     uint64_t bits = 0;
     memcpy(&bits, element, (size_t)dtype_bytes(dtype));
     double value = scalar_load(dtype, element).real;
-    bool subnormal = value != 0 && fabs(value) < (dtype == DTYPE_F64 ? DBL_MIN : FLT_MIN);
-    for (size_t i = 0; i < G_N_ELEMENTS(formats) && !subnormal; i++) {
+    bool tiny = value != 0 && fabs(value) <= (dtype == DTYPE_F64 ? DBL_MIN : FLT_MIN);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats) && !tiny; i++) {
         char text[G_ASCII_DTOSTR_BUF_SIZE];
         g_ascii_formatd(text, sizeof text, formats[i], value);
         uint64_t read_back = 0;

@@ -115,8 +115,9 @@ static bool square_root(Rewriter *r, Node *node) {
     Value *quarter = filled_like(b, one, 0.25);
     Value *root_factor = build_select(b, is_large, quarter, filled_like(b, one, 4));
     Parts w = scaled(b, z, build_multiply(b, root_factor, root_factor));
-    Value *sum = magnitude(b, w);
-    sum = build_add(b, sum, absolute(b, w.re));
+    Value *size = magnitude(b, w);
+    Value *sum = build_add(b, size, absolute(b, w.re));
+    sum = build_select(b, is_equal_to(b, size, INFINITY), size, sum);
     Value *root = build_unary(b, &prim_sqrt, build_multiply(b, sum, filled_like(b, one, 0.5)));
     Value *larger = build_divide(b, root, root_factor);
     Value *im = absolute(b, z.im);

@@ -137,7 +137,7 @@ static void expand_signature(Builder *outer, Region *region) {
 static bool loop_or_case(Rewriter *r, Node *node) {
     for (int i = 0; i < node->regions.count; i++)
         expand_signature(r->b, node->regions.at[i]);
-    const Node *built = build_like(r->b, node, build_all_parts(r->b, node->operands));
+    const Node *built = build_again(r->b, node, build_all_parts(r->b, node->operands));
     for (int i = 0, next = 0; built && i < node->results.count; i++) {
         Value *result = built->results.at[next++];
         if (is_complex(node->results.at[i]))
@@ -161,8 +161,8 @@ static bool part_by_part(Rewriter *r, Node *node) {
         LIST_PUSH(r->scratch, &re, z.re);
         LIST_PUSH(r->scratch, &im, z.im);
     }
-    const Node *for_re = build_like(r->b, node, re);
-    const Node *for_im = build_like(r->b, node, im);
+    const Node *for_re = build_again(r->b, node, re);
+    const Node *for_im = build_again(r->b, node, im);
     if (for_im && node->results.count > 0)
         replace_with(node,
                      build_from_parts(r->b, (Parts){node_result(for_re), node_result(for_im)}));

@@ -85,7 +85,7 @@ static bool results_that_are_arguments(Rewriter *r, Node *node) {
     Values operands = node->primitive == &prim_while
                           ? fix_replaced_carried_values(r->b->program, node)
                           : node->operands;
-    const Node *built = build_like(r->b, node, operands);
+    const Node *built = build_again(r->b, node, operands);
     for (int i = 0, next = 0; built && i < node->results.count; i++)
         if (!node->results.at[i]->replacement)
             node->results.at[i]->replacement = built->results.at[next++];
