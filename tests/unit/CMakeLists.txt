@@ -1,7 +1,7 @@
 # Each test_NAME.c is one Check suite and one program. See suite.h.
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
-file(GLOB helpers CONFIGURE_DEPENDS support/*.c)
+file(GLOB_RECURSE helpers CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${helpers})
 target_link_libraries(test_support PUBLIC shoal_master PkgConfig::CHECK)
 
