@@ -63,25 +63,6 @@ int64_t cluster_minimum(Cluster *cluster, int64_t value) {
     return pair[0];
 }
 
-// The failing rank tells rank 0, which tells everyone.
-static void share_error(Cluster *cluster, int failing, Error *error) {
-    int rank = cluster_rank(cluster);
-    Error shared = {0};
-    if (rank == failing) {
-        shared.code = error->code;
-        g_strlcpy(shared.message, error->message, sizeof shared.message);
-    }
-    g_autofree MPI_Request *requests = g_new(MPI_Request, messages_chunks(cluster, sizeof shared));
-    Messages messages = {cluster, requests, .tag = messages_next_tag(cluster)};
-    if (failing != 0 && rank == failing)
-        messages_send(&messages, 0, &shared, sizeof shared);
-    if (failing != 0 && rank == 0)
-        messages_receive(&messages, failing, &shared, sizeof shared);
-    messages_wait(&messages);
-    cluster_broadcast(cluster, &shared, sizeof shared);
-    *error = shared;
-}
-
 bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error) {
     if (cluster_size(cluster) == 1)
         return ok;
@@ -92,7 +73,8 @@ bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error) {
         *choice = pair[1];
     if (pair[0] == INT64_MAX)
         return true;
-    share_error(cluster, (int)pair[0], error);
+    messages_spread(cluster, cluster->everyone, (int)pair[0], messages_next_tag(cluster), error,
+                    sizeof *error);
     return false;
 }
 
@@ -101,11 +83,12 @@ void cluster_broadcast(Cluster *cluster, void *data, int64_t bytes) {
     if (cluster_size(cluster) == 1 || bytes == 0)
         return;
     if (bytes > MAILBOX_BYTES) {
-        messages_broadcast(cluster, MPI_COMM_WORLD, data, bytes);
+        messages_broadcast(cluster, data, bytes);
         return;
     }
-    if (cluster->hosts > 1 && host->rank == 0)
-        messages_broadcast(cluster, cluster->rail_communicator, data, bytes);
+    int tag = messages_next_tag(cluster);
+    if (host->rank == 0)
+        messages_spread(cluster, cluster->rail, 0, tag, data, bytes);
     if (host->size == 1)
         return;
     if (host->rank == 0)

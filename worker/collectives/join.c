@@ -82,8 +82,10 @@ static void lay_rails(Cluster *cluster) {
     cluster->rails = (int)least_of_all(host->size);
     int leads = host->rank == 0;
     MPI_Allreduce(&leads, &cluster->hosts, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    MPI_Comm_split(MPI_COMM_WORLD, host->rank, cluster_rank(cluster), &cluster->rail_communicator);
-    cluster->rail = team_of(cluster->rail_communicator);
+    MPI_Comm rail;
+    MPI_Comm_split(MPI_COMM_WORLD, host->rank, cluster_rank(cluster), &rail);
+    cluster->rail = team_of(rail);
+    MPI_Comm_free(&rail);
 }
 
 static bool join_job(Cluster *cluster, const ClusterOptions *options, Error *error) {
@@ -168,7 +170,6 @@ void cluster_stop(Cluster *cluster) {
     watchdog_end(cluster->watchdog);
     if (cluster->uses_mpi) {
         host_free(&cluster->host);
-        MPI_Comm_free(&cluster->rail_communicator);
         MPI_Finalize();
     }
     free_cluster(cluster);

@@ -23,7 +23,6 @@ struct Cluster {
     int hosts;
     int rails;
     Team rail; // this rank's, if its position is below `rails`
-    MPI_Comm rail_communicator;
 
     int local_rank;
     int local_size;

@@ -72,10 +72,28 @@ void messages_wait(Messages *messages) {
     messages->count = 0;
 }
 
-void messages_broadcast(Cluster *cluster, MPI_Comm communicator, void *data, int64_t bytes) {
+void messages_spread(Cluster *cluster, Team team, int root, int tag, void *data, int64_t bytes) {
+    int distance = (team.self - root + team.size) % team.size;
+    MPI_Request request;
+    Messages one = {cluster, &request, .tag = tag};
+    for (int64_t at = 0; at < bytes; at += cluster->chunk_bytes) {
+        // In each round, the `reach` members that have the chunk pass it to as many more.
+        for (int reach = 1; reach < team.size; reach *= 2) {
+            if (distance < reach && distance + reach < team.size)
+                messages_send(&one, team.ranks[(team.self + reach) % team.size], (char *)data + at,
+                              chunk_at(cluster, at, bytes));
+            else if (distance >= reach && distance < 2 * reach)
+                messages_receive(&one, team.ranks[(team.self + team.size - reach) % team.size],
+                                 (char *)data + at, chunk_at(cluster, at, bytes));
+            messages_wait(&one);
+        }
+    }
+}
+
+void messages_broadcast(Cluster *cluster, void *data, int64_t bytes) {
     for (int64_t at = 0; at < bytes; at += cluster->chunk_bytes) {
         MPI_Request request;
-        MPI_Ibcast((char *)data + at, chunk_at(cluster, at, bytes), MPI_BYTE, 0, communicator,
+        MPI_Ibcast((char *)data + at, chunk_at(cluster, at, bytes), MPI_BYTE, 0, MPI_COMM_WORLD,
                    &request);
         await(cluster, &request);
     }

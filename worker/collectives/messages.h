@@ -23,5 +23,9 @@ void messages_receive(Messages *messages, int rank, void *data, int64_t bytes);
 // Waits for all, and empties the batch.
 void messages_wait(Messages *messages);
 
-// From rank 0 of `communicator` to the rest. Returns when this rank's part is done.
-void messages_broadcast(Cluster *cluster, MPI_Comm communicator, void *data, int64_t bytes);
+// Gives the bytes of the team's member at `root` to the rest, along a tree. It suits short
+// messages, and allocates nothing.
+void messages_spread(Cluster *cluster, Team team, int root, int tag, void *data, int64_t bytes);
+
+// Gives rank 0's bytes to every rank, by whatever method MPI prefers for their length.
+void messages_broadcast(Cluster *cluster, void *data, int64_t bytes);
