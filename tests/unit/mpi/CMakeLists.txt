@@ -1,36 +1,59 @@
-# Each test_NAME.c here is a Check suite that every rank runs, in each of the ways below.
+# Programs that run under mpirun. Each test_NAME.c is a Check suite, run in each of the ways below.
 find_program(MPIRUN mpirun REQUIRED)
-set(launch ${MPIRUN} --allow-run-as-root --oversubscribe --bind-to none --timeout 100
-           --mca plm isolated --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo)
 
 # The launcher's library keeps Open MPI's listeners on loopback. Open MPI never frees some memory,
-# so leaks are sought only in the run without it.
+# so leaks are sought only in the runs without it.
 set(environment CK_FORK=no LD_PRELOAD=${preload}
                 ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0)
+set(way_window --mca btl self,vader)
+set(way_tcp --mca btl self,tcp -x SHOAL_WINDOW=0)
+# Hosts of two or three ranks, which share memory within and use TCP between.
+set(way_pairs --mca btl self,tcp -x TEST_RANKS_PER_HOST=2)
+set(way_triples --mca btl self,tcp -x TEST_RANKS_PER_HOST=3)
 
-function(add_way suite way ranks transport)
-  set(name ${suite}_${way}_${ranks})
-  add_test(NAME ${name} COMMAND ${launch} -n ${ranks} --mca btl self,${transport}
-                                $<TARGET_FILE:${suite}>)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};${ARGN}")
+# Adds the test NAME_WAY_RANKS. Further arguments go to the program.
+function(add_mpi_test name program way ranks)
+  set(test ${name}_${way}_${ranks})
+  add_test(NAME ${test}
+           COMMAND ${MPIRUN} -n ${ranks} --allow-run-as-root --oversubscribe --bind-to none
+                   --timeout 100 --mca plm isolated
+                   --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo ${way_${way}}
+                   $<TARGET_FILE:${program}> ${ARGN})
+  # Jobs that start together race for Open MPI's session folder.
+  set_tests_properties(${test} PROPERTIES ENVIRONMENT "${environment}" RESOURCE_LOCK mpirun)
+endfunction()
+
+function(add_mpi_program name)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} ${ARGN})
+  add_dependencies(${name} shoal_preload)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS test_*.c)
 foreach(source ${suites})
   cmake_path(GET source STEM suite)
-  add_executable(${suite} ${source})
-  target_link_libraries(${suite} test_support)
-  add_dependencies(${suite} shoal_preload)
+  add_mpi_program(${suite} test_support)
   add_test(NAME ${suite} COMMAND ${suite})
   set_tests_properties(${suite} PROPERTIES ENVIRONMENT CK_FORK=no)
-  add_way(${suite} window 1 vader)
+  add_mpi_test(${suite} ${suite} window 1)
   foreach(ranks 2 3 7)
-    add_way(${suite} window ${ranks} vader)
-    add_way(${suite} tcp ${ranks} tcp SHOAL_WINDOW=0)
+    add_mpi_test(${suite} ${suite} window ${ranks})
+    add_mpi_test(${suite} ${suite} tcp ${ranks})
   endforeach()
 endforeach()
+add_mpi_test(test_collectives test_collectives pairs 3)
+add_mpi_test(test_collectives test_collectives pairs 4)
+add_mpi_test(test_collectives test_collectives triples 7)
 
-# Hosts of 2 + 2, 2 + 1 and 3 + 3 + 1 ranks, which share memory within and use TCP between.
-add_way(test_collectives hosts 4 tcp TEST_RANKS_PER_HOST=2)
-add_way(test_collectives hosts 3 tcp TEST_RANKS_PER_HOST=2)
-add_way(test_collectives hosts 7 tcp TEST_RANKS_PER_HOST=3)
+add_mpi_program(stall shoal_worker)
+function(add_scene scene way ranks expected)
+  add_mpi_test(watchdog_${scene} stall ${way} ${ranks} ${scene})
+  set_tests_properties(watchdog_${scene}_${way}_${ranks} PROPERTIES PASS_REGULAR_EXPRESSION
+                       ${expected})
+endfunction()
+add_scene(block window 1 "worker 0 on .*node 'fifth', has made no progress")
+foreach(way window tcp)
+  add_scene(block ${way} 3 "worker 2 on .*node 'fifth', has made no progress")
+  add_scene(deadlock ${way} 2 "waited for each other")
+  add_scene(dawdle ${way} 3 "ended by itself")
+endforeach()

@@ -1,0 +1,195 @@
+"""Lost workers and signals end the whole job, with one message.
+
+The `shoal` fixture fails any test whose job leaves a process behind.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from support import BINARY, Cluster, live_processes, trace
+
+THREE = Cluster(3, split=True)
+TRANSPORTS = [THREE, Cluster(3, split=True, tcp=True)]
+X = np.ones((64, 64), np.float32)
+
+
+def count_to(x, limit):
+    """A loop with a collective in every iteration. Gives limit times the mean of x."""
+    return tf.while_loop(
+        lambda i, _: i < limit,
+        lambda i, total: (i + 1, total + tf.reduce_mean(x + total * 0)),
+        (tf.constant(0, tf.int64), tf.constant(0, tf.float32)),
+    )[1]
+
+
+def find_ranks(session):
+    ranks = {}
+    for pid in live_processes(session):
+        with contextlib.suppress(OSError):
+            for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                name, _, value = entry.partition(b"=")
+                if name == b"OMPI_COMM_WORLD_RANK":
+                    ranks[int(value)] = pid
+    return ranks
+
+
+def status_fields(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def processor_seconds(pid):
+    user, system = status_fields(pid)[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def ranks_at_work(process):
+    """The ranks' process ids, once each has computed for longer than starting takes."""
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline and process.poll() is None:
+        ranks = find_ranks(process.pid)
+        if len(ranks) == 3 and min(map(processor_seconds, ranks.values())) > 0.4:
+            return ranks
+        time.sleep(0.02)
+    pytest.fail("the workers never got to work")
+
+
+@pytest.fixture
+def disturb(shoal):
+    """Runs an endless loop, and calls action(launcher, ranks) once it is under way."""
+    traced = trace(count_to, X, np.int64(2**62))
+
+    def run(action, *flags, on=THREE):
+        result = shoal.attempt(
+            traced.graph,
+            traced.feeds,
+            [f"{traced.fetches[0]}=out.npy"],
+            *flags,
+            on=on,
+            timeout=15,
+            meanwhile=lambda process: action(process, ranks_at_work(process)),
+        )
+        assert not [*shoal.folder.glob("out.npy"), *shoal.folder.glob(".shoal-*")]
+        return result
+
+    return run
+
+
+def only_line(result):
+    [line] = result.stderr.splitlines()
+    assert result.status == 1 and line.startswith("shoal: ")
+    return line
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_a_killed_worker(disturb, rank):
+    line = only_line(disturb(lambda _, ranks: os.kill(ranks[rank], signal.SIGKILL)))
+    host = socket.gethostname().partition(".")[0]
+    assert f"worker {rank} on {host}" in line and "signal 9" in line
+
+
+@pytest.mark.parametrize("on", TRANSPORTS, ids=str)
+@pytest.mark.parametrize("rank", [0, 2])
+def test_a_stopped_worker(disturb, rank, on):
+    result = disturb(lambda _, ranks: os.kill(ranks[rank], signal.SIGSTOP), "--timeout", 1, on=on)
+    [line] = [line for line in result.stderr.splitlines() if line.startswith("shoal: ")]
+    assert result.status == 1 and (on.tcp or result.stderr == line + "\n")
+    assert f"worker {rank} on {socket.gethostname()}" in line and "not responded for 1 s" in line
+
+
+@pytest.mark.parametrize(("paused", "seconds", "timeout"), [([1], 0.5, 3), ([0, 1, 2], 1.5, 1)])
+def test_a_short_pause_or_one_of_the_whole_job_is_no_fault(disturb, paused, seconds, timeout):
+    def pause(launcher, ranks):
+        for number in (signal.SIGSTOP, signal.SIGCONT):
+            for rank in paused:
+                os.kill(ranks[rank], number)
+            before = processor_seconds(ranks[0])
+            time.sleep(seconds)
+        assert processor_seconds(ranks[0]) > before
+        launcher.terminate()
+
+    result = disturb(pause, "--timeout", timeout)
+    assert (result.status, result.stderr) == (-signal.SIGTERM, "")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_signal_to_the_launcher_ends_every_rank(disturb, number):
+    result = disturb(lambda launcher, _: os.killpg(launcher.pid, number))
+    assert (result.status, result.stderr) == (-number, "")
+
+
+def test_killing_mpirun_ends_every_rank(disturb):
+    result = disturb(lambda _, ranks: os.kill(int(status_fields(ranks[0])[1]), signal.SIGKILL))
+    assert "mpirun was ended by signal 9" in only_line(result)
+
+
+def test_nothing_listens_beyond_loopback(disturb):
+    loopback = {"0100007F", "00000000000000000000000001000000"}  # as /proc writes them
+    addresses = set()
+
+    def look(launcher, _):
+        sockets = {
+            str(descriptor.readlink())
+            for pid in live_processes(launcher.pid)
+            for descriptor in Path(f"/proc/{pid}/fd").iterdir()
+        }
+        for table in Path("/proc/net").glob("tcp*"):
+            for fields in map(str.split, table.read_text().splitlines()[1:]):
+                if f"socket:[{fields[9]}]" in sockets:
+                    addresses.add(fields[1].partition(":")[0])
+        launcher.terminate()
+
+    disturb(look)
+    assert addresses and addresses <= loopback
+
+
+def test_a_long_kernel_is_no_fault(shoal):
+    a = np.ones((2048, 2048), np.float64)
+    total = shoal.call(
+        lambda a: tf.reduce_max(a @ a @ a), a, flags=["--timeout", 0.3], on=Cluster(2)
+    )
+    assert total == 2048**2
+
+
+def test_without_mpirun_on_the_path(shoal):
+    traced = trace(tf.square, X)
+    result = shoal.attempt(traced.graph, traced.feeds, traced.fetches, on=THREE, env={"PATH": "/-"})
+    assert "needs Open MPI's mpirun" in only_line(result)
+
+
+def test_srun_without_pmix_is_refused(shoal):
+    traced = trace(tf.square, X)
+    environment = {"SLURM_STEP_NUM_TASKS": "4"}
+    result = shoal.attempt(traced.graph, traced.feeds, traced.fetches, env=environment)
+    assert "--mpi=pmix" in only_line(result)
+
+
+def test_output_that_cannot_be_written(shoal):
+    traced = trace(tf.square, X)
+    line = THREE.command(
+        BINARY, ["run", *shoal.arguments(traced.graph, traced.feeds, traced.fetches)]
+    )
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(
+            line,
+            stdout=full,
+            stderr=subprocess.PIPE,
+            env=shoal.environment,
+            timeout=30,
+            check=False,
+        )
+    assert result.returncode == 1 and b"cannot write to standard output" in result.stderr
+
+
+def test_no_room_for_a_window(shoal):
+    """The window's folder reports no free space, so all data goes by messages."""
+    environment = {"OMPI_MCA_osc_sm_backing_directory": "/proc"}
+    assert shoal.call(count_to, X, np.int64(5), on=THREE, env=environment) == 5
