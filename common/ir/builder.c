@@ -63,7 +63,7 @@ const Tensor *build_known(Builder *builder, Value *value, const char *role) {
         return NULL;
     if (value_constant(builder->program, value))
         return value->known;
-    if (!builder->probe || builder->region != builder->program->main) {
+    if (!builder->probe) {
         build_failure(builder, ERROR_UNSUPPORTED, "%s depends on data, %s", role,
                       builder->region == builder->program->main
                           ? "so it is known only when the graph runs"

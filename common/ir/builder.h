@@ -14,7 +14,7 @@ struct Builder {
     Error *error;
     bool failed;
 
-    // Computes a value of the main region on the cluster, so that the rest of the program can be
+    // Computes a value of this region on the cluster, so that the rest of the program can be
     // specialised to it. The tensor belongs to the program's arena. May be NULL.
     const Tensor *(*probe)(void *context, Program *program, Value *value, Error *error);
     void *probe_context;

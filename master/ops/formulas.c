@@ -108,16 +108,6 @@ Value *build_with_sizes(Builder *b, Value *x, Value *const *sizes) {
     return x;
 }
 
-Value *build_capacity(Builder *b, Value *x) {
-    if (b->failed || !has_run_time_size(x))
-        return x;
-    // Made by hand, because the builder would hand the sizes on.
-    Node *node = node_create(b->program, &prim_reshape, &(Attributes){.shape = shape_of(x)},
-                             VALUES(x), b->origin);
-    LIST_PUSH(b->program->arena, &b->region->nodes, node);
-    return node_add_result(b->program, node, x->type);
-}
-
 // x with the listed axes in their order, where -1 stands for a new axis of size 1.
 static Value *reshape_to_axes(Builder *b, Value *x, Dims axes) {
     Value *sizes[MAX_RANK] = {0};

@@ -67,9 +67,6 @@ Value *build_stack(Builder *b, Values parts, int axis);           // along a new
 // x with the run-time sizes in `sizes`, which has NULL or an int64 scalar for each axis.
 Value *build_with_sizes(Builder *b, Value *x, Value *const *sizes);
 
-// x to its full capacity, with no run-time sizes. The elements beyond them mean nothing.
-Value *build_capacity(Builder *b, Value *x);
-
 Value *build_count(Builder *b, Value *x, Dims axes); // the product of their sizes, as an int64
 Value *build_sum(Builder *b, Value *x, Dims axes);
 Value *build_mean(Builder *b, Value *x, Dims axes);

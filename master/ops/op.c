@@ -4,19 +4,23 @@
 #include "master/ops/signature.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 enum {
-    INPUTS_IN_A_MESSAGE = 8
+    INPUTS_IN_A_MESSAGE = 8,
+    LONGEST_CHAIN = 1000,
 };
 
-static void add_context(const Op *op) {
-    g_autoptr(GString) inputs = g_string_new("");
-    for (int i = 0; i < MIN(op->inputs.count, INPUTS_IN_A_MESSAGE); i++)
-        g_string_append_printf(inputs, "%s%s", i == 0 ? " of " : ", ",
-                               edge_text(op->inputs.at[i]).text);
-    if (op->inputs.count > INPUTS_IN_A_MESSAGE)
-        g_string_append(inputs, ", ...");
-    error_add_context(op->b->error, "node '%s' (%s%s)", op->name, op->spec->name, inputs->str);
+void op_add_context(Error *error, const char *name, const char *op, Edges inputs) {
+    // The cause is at the message's end, and must not be pushed out by a long chain of callers.
+    if (strlen(error->message) > LONGEST_CHAIN)
+        return;
+    g_autoptr(GString) types = g_string_new("");
+    for (int i = 0; i < MIN(inputs.count, INPUTS_IN_A_MESSAGE); i++)
+        g_string_append_printf(types, "%s%s", i == 0 ? " of " : ", ", edge_text(inputs.at[i]).text);
+    if (inputs.count > INPUTS_IN_A_MESSAGE)
+        g_string_append(types, ", ...");
+    error_add_context(error, "node '%.200s' (%.200s%s)", name, op, types->str);
 }
 
 static void lower(Op *op) {
@@ -40,7 +44,7 @@ bool op_apply(Op *op) {
     lower(op);
     op->b->origin = outer;
     if (op->b->failed)
-        add_context(op);
+        op_add_context(op->b->error, op->name, op->spec->name, op->inputs);
     return !op->b->failed;
 }
 

@@ -88,6 +88,9 @@ struct Op {
 // Checks the number of inputs, lowers the op and fills `outputs`.
 bool op_apply(Op *op);
 
+// Puts "node 'NAME' (OP of INPUT TYPES)" before a message.
+void op_add_context(Error *error, const char *name, const char *op, Edges inputs);
+
 // ---- Refusing ----
 
 // Fails with ERROR_INVALID. For other codes, call build_failure.
@@ -104,6 +107,7 @@ Value *op_input(Op *op, int input); // of a variable, its value now
 Values op_inputs(Op *op, int first, int count);
 const Strings *op_input_strings(Op *op, int input);
 Edge op_input_edge(Op *op, int input);        // of any kind, but a reference is read
+Edges op_input_edges(Op *op, int first);      // to the last
 const char *op_input_name(Op *op, int input); // in quotes, for messages
 
 // Gives a variable, resource or reference, a new value. The entry needs OP_UPDATES.

@@ -43,6 +43,13 @@ Edge op_input_edge(Op *op, int input) {
     return edge.kind == EDGE_REFERENCE ? variable_read(op->b, edge.resource) : edge;
 }
 
+Edges op_input_edges(Op *op, int first) {
+    Edges edges = {0};
+    for (int i = first; i < op->inputs.count; i++)
+        LIST_PUSH(op->arena, &edges, op_input_edge(op, i));
+    return edges;
+}
+
 // With any run-time sizes that it has.
 static Value *input_tensor(Op *op, int input) {
     Edge edge = op_input_edge(op, input);

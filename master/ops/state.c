@@ -27,7 +27,7 @@ State *state_for(Program *program) {
 
 Resource *state_create(State *state, ResourceKind kind, const char *name) {
     Resource *resource = ARENA_NEW(state->program->arena, Resource);
-    *resource = (Resource){.kind = kind, .name = name};
+    *resource = (Resource){.kind = kind, .name = name, .serial = state->created++};
     return resource;
 }
 
@@ -38,6 +38,7 @@ Resource *state_share(State *state, ResourceKind kind, const char *name) {
     if (resource)
         return resource;
     resource = state_create(state, kind, name);
+    resource->serial = -1;
     g_hash_table_insert(state->shared, key, resource);
     if (kind != RESOURCE_VARIABLE)
         return resource;
@@ -66,6 +67,18 @@ Changes state_undo(State *state, int mark) {
         resource->contents = before.contents;
     }
     return latest;
+}
+
+void state_descend(Builder *b, State *state) {
+    if (++state->depth > MAX_NESTING)
+        build_failure(b, ERROR_EXHAUSTED,
+                      "calls and control flow are nested more than %d deep; is a function "
+                      "recursive?",
+                      MAX_NESTING);
+}
+
+void state_ascend(State *state) {
+    state->depth--;
 }
 
 Edge variable_read(Builder *b, const Resource *variable) {

@@ -4,6 +4,10 @@
 
 #include "master/ops/op.h"
 
+enum {
+    MAX_NESTING = 200 // of calls, branches and loops together
+};
+
 typedef enum {
     RESOURCE_VARIABLE,
     RESOURCE_TENSOR_ARRAY,
@@ -14,6 +18,7 @@ typedef enum {
 struct Resource {
     ResourceKind kind;
     const char *name;
+    int serial;    // how many were created before it; -1 if it is shared, and so outlives its node
     Edge contents; // EDGE_NONE until it is initialised. Change it with state_write.
     void *object;  // whatever else its family of ops keeps, in the program's arena
 
@@ -38,6 +43,8 @@ struct State {
     GHashTable *shared; // from a name to its Resource
     Resources variables;
     Changes journal; // the contents before each write
+    int created;     // resources
+    int depth;       // of the calls and regions that are being lowered
 };
 
 State *state_for(Program *program); // in the program's arena
@@ -51,6 +58,10 @@ void state_write(State *state, Resource *resource, Edge contents);
 // Takes back the writes since the journal had `mark` entries, and returns the last contents of
 // each resource that they touched. This is how a branch or a loop's body finds what it changes.
 Changes state_undo(State *state, int mark);
+
+// Around the lowering of a call or a region. Fails beyond MAX_NESTING.
+void state_descend(Builder *b, State *state);
+void state_ascend(State *state);
 
 // Reading fails if the variable has no value, and writing if the dtype is wrong.
 Edge variable_read(Builder *b, const Resource *variable);

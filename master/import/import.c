@@ -1,0 +1,170 @@
+// From a request's names to a program's ports.
+#include "master/import/frame.h"
+#include "master/import/model.h"
+
+// Calls and unrolled loops may lower this many nodes beyond the graph's own.
+enum {
+    EXPANSION_BUDGET = 4 << 20,
+    MISSING_FEEDS_NAMED = 20,
+};
+
+typedef struct {
+    const Model *model;
+    const ImportRequest *request;
+    Builder b;
+    Frame frame;
+    Sources roots; // the fetches, then the targets
+} Import;
+
+static const GraphNode *node_of(const Import *import, Source source) {
+    return &import->model->graph.nodes.at[source.node];
+}
+
+static bool is_fed(const void *context, Source source) {
+    const Import *import = context;
+    const Edges *fed = &import->frame.feeds[source.node];
+    if (source.index != CONTROL_INPUT)
+        return source.index < fed->count && fed->at[source.index].kind != EDGE_NONE;
+    Role role = node_of(import, source)->role;
+    return fed->count > 0 && (role == ROLE_PLACEHOLDER || role == ROLE_DEFAULTED_PLACEHOLDER);
+}
+
+static bool check_feed(const GraphNode *node, int output, NamedType feed, Error *error) {
+    int outputs = node_output_count(node);
+    if (outputs >= 0 && output >= outputs)
+        return FAIL(error, ERROR_INVALID, "node '%.200s' (%.200s) has %d outputs", node->name,
+                    node->def->op, outputs);
+    DataType type = declared_type(node);
+    PartialShape shape = declared_shape(node, output);
+    if (type == TENSORFLOW__DATA_TYPE__DT_INVALID)
+        return type_check(feed.type, error);
+    if (node->role != ROLE_PLACEHOLDER && node->role != ROLE_DEFAULTED_PLACEHOLDER)
+        shape = (PartialShape){0};
+    if (data_type_dtype(type) == feed.type.dtype && partial_shape_admits(shape, feed.type.shape))
+        return type_check(feed.type, error);
+    return FAIL(error, data_type_dtype(type) == DTYPE_NONE ? ERROR_UNSUPPORTED : ERROR_INVALID,
+                "it is %s, but node '%.200s' (%.200s) takes %s%s", type_text(feed.type).text,
+                node->name, node->def->op, data_type_name(type), partial_shape_text(shape).text);
+}
+
+static bool add_feed(Import *import, NamedType feed, Error *error) {
+    Program *program = import->b.program;
+    Source source;
+    if (!graph_find(&import->model->graph, feed.name, &source, error) ||
+        !check_feed(node_of(import, source), source.index, feed, error))
+        return false;
+    if (is_fed(import, source))
+        return FAIL(error, ERROR_INVALID, "that tensor is fed twice");
+    Edges *fed = &import->frame.feeds[source.node];
+    while (fed->count <= source.index)
+        LIST_PUSH(import->frame.importer->scratch, fed, (Edge){EDGE_NONE});
+    Port port = {PORT_FEED, arena_printf(program->arena, "%s", feed.name)};
+    fed->at[source.index] = tensor_edge(program_add_input(program, port, feed.type));
+    return true;
+}
+
+static bool add_roots(Import *import, Names names, bool fetched, Error *error) {
+    for (int i = 0; i < names.count; i++) {
+        Source source;
+        if (!graph_find(&import->model->graph, names.at[i], &source, error))
+            return FAIL_IN(error, "%s '%.200s'", fetched ? "fetch" : "target", names.at[i]);
+        if (!fetched)
+            source.index = CONTROL_INPUT;
+        LIST_PUSH(import->frame.importer->scratch, &import->roots, source);
+    }
+    return true;
+}
+
+static bool check_all_fed(const Import *import, NodeIds order, Error *error) {
+    g_autoptr(GString) missing = g_string_new("");
+    int count = 0;
+    for (int i = 0; i < order.count; i++) {
+        const GraphNode *node = &import->model->graph.nodes.at[order.at[i]];
+        if (node->role == ROLE_PLACEHOLDER && count++ < MISSING_FEEDS_NAMED)
+            g_string_append_printf(missing, "%s'%.100s' (%s%s)", count > 1 ? ", " : "", node->name,
+                                   data_type_name(declared_type(node)),
+                                   partial_shape_text(declared_shape(node, 0)).text);
+    }
+    return count == 0 ||
+           FAIL(error, ERROR_INVALID, "a feed is missing for the placeholder%s %s%s",
+                count > 1 ? "s" : "", missing->str, count > MISSING_FEEDS_NAMED ? ", ..." : "");
+}
+
+static Value *fetched_tensor(Import *import, Source source) {
+    Builder *b = &import->b;
+    const GraphNode *node = node_of(import, source);
+    const Nesting *nesting = &import->frame.itinerary->nesting;
+    if (nesting_part_of(nesting, source) != &nesting->top)
+        return build_failure(b, ERROR_INVALID,
+                             "it lies inside a loop or a branch; fetch one of their results");
+    Edge edge = frame_edge(&import->frame, b, source);
+    if (edge.kind == EDGE_REFERENCE ||
+        (edge.kind == EDGE_RESOURCE && edge.resource->kind == RESOURCE_VARIABLE))
+        edge = variable_read(b, edge.resource);
+    if (edge.kind == EDGE_TENSOR)
+        return edge.tensor;
+    int outputs = import->frame.outputs[source.node].count;
+    if (edge.kind != EDGE_NONE)
+        return build_failure(b, ERROR_UNSUPPORTED, "Shoal cannot fetch a %s", edge_text(edge).text);
+    return build_failure(b, ERROR_INVALID, "node '%.200s' (%.200s) has %d outputs%s", node->name,
+                         node->def->op, outputs, outputs == 0 ? "; run it with --target" : "");
+}
+
+static bool add_fetch(Import *import, const char *name, Source source) {
+    Builder *b = &import->b;
+    Value *x = fetched_tensor(import, source);
+    Value *whole = build_capacity(b, x);
+    if (b->failed)
+        return FAIL_IN(b->error, "fetch '%.200s'", name);
+    name = arena_printf(b->program->arena, "%s", name);
+    program_add_output(b->program, (Port){PORT_FETCH, name}, whole);
+    for (int axis = 0; axis < rank_of(x); axis++)
+        if (axis_is_sized(x, axis))
+            program_add_output(b->program, (Port){PORT_SIZE, name, axis}, x->sizes[axis]);
+    return true;
+}
+
+static bool lower_graph(Import *import, Error *error) {
+    const ImportRequest *request = import->request;
+    const Graph *graph = &import->model->graph;
+    Arena *scratch = import->frame.importer->scratch;
+    for (int i = 0; i < request->feeds.count; i++)
+        if (!add_feed(import, request->feeds.at[i], error))
+            return FAIL_IN(error, "feed '%.200s'", request->feeds.at[i].name);
+    Itinerary *itinerary = ARENA_NEW(scratch, Itinerary);
+    itinerary->nesting = (Nesting){graph, is_fed, import};
+    import->frame.itinerary = itinerary;
+    NodeIds order;
+    if (!add_roots(import, request->fetches, true, error) ||
+        !add_roots(import, request->targets, false, error) ||
+        !graph_order(scratch, graph, import->roots, is_fed, import, &order, error) ||
+        !lacking_check(model_lacking(import->model, order, scratch), error) ||
+        !check_all_fed(import, order, error) || !itinerary_make(scratch, itinerary, order, error))
+        return false;
+    frame_lower(&import->frame, &import->b, 0, itinerary->stops.count);
+    for (int i = 0; i < request->fetches.count && !import->b.failed; i++)
+        add_fetch(import, request->fetches.at[i], import->roots.at[i]);
+    return !import->b.failed;
+}
+
+Program *import_model(const Model *model, const ImportRequest *request, Error *error) {
+    g_autoptr(Program) program = program_create();
+    g_autoptr(Arena) scratch = arena_create();
+    g_autoptr(GHashTable) itineraries = g_hash_table_new(NULL, NULL);
+    int nodes = model->graph.nodes.count;
+    Importer importer = {model->library, state_for(program), scratch, itineraries,
+                         (int64_t)nodes + EXPANSION_BUDGET};
+    for (int i = 0; i < request->variables.count; i++) {
+        NamedType *variable = &request->variables.at[i];
+        g_hash_table_insert(importer.state->stored, (char *)variable->name, &variable->type);
+    }
+    Import import = {model, request, builder_for(program, program->main, error)};
+    import.b.probe = request->probe;
+    import.b.probe_context = request->probe_context;
+    import.frame = (Frame){&importer, .outputs = ARENA_ARRAY(scratch, Edges, nodes),
+                           .feeds = ARENA_ARRAY(scratch, Edges, nodes)};
+    if (!lower_graph(&import, error))
+        return NULL;
+    state_add_outputs(importer.state);
+    return g_steal_pointer(&program);
+}

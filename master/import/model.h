@@ -1,0 +1,34 @@
+// What the importer keeps of a model.
+#pragma once
+
+#include "master/import/graph.h"
+#include "master/import/import.h"
+
+struct Model {
+    Arena *arena;
+    Graph graph;
+    Library *library;
+};
+
+// Checks the structure. The model takes over the arena, which holds the GraphDef, and frees it on
+// failure too.
+Model *model_from_graph(Arena *arena, const GraphDef *def, Error *error);
+
+// What a node's attributes say of its output. DT_INVALID and no rank where they say nothing.
+DataType declared_type(const GraphNode *node);
+PartialShape declared_shape(const GraphNode *node, int output);
+
+int node_output_count(const GraphNode *node); // negative if its op does not tell
+
+typedef struct {
+    Names ops; // sorted
+    Names dtypes;
+} Lacking;
+
+// What Shoal lacks for these nodes of the model's graph and the functions that they name.
+Lacking model_lacking(const Model *model, NodeIds nodes, Arena *arena);
+
+// Fails with ERROR_UNSUPPORTED if anything is lacking.
+bool lacking_check(Lacking lacking, Error *error);
+
+void names_sort(Names names);
