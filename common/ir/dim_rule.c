@@ -46,9 +46,8 @@ double node_work(const Node *node, const DimRule *rule) {
     return points_of(rule->extents) * MAX(primitive->cost, 1);
 }
 
-// The layout of a tensor that bears the cut's label, or else `otherwise`.
-static Layout layout_under(const DimRule *rule, Cut cut, const AxisLabels *labels, Dims shape,
-                           Layout otherwise) {
+Layout layout_under_cut(const DimRule *rule, Cut cut, const AxisLabels *labels, Dims shape,
+                        Layout otherwise) {
     if (!is_cut(cut))
         return (Layout){0};
     int axis = axis_with_label(labels, cut.label);
@@ -58,13 +57,13 @@ static Layout layout_under(const DimRule *rule, Cut cut, const AxisLabels *label
 }
 
 Layout operand_layout(const Node *node, const DimRule *rule, Cut cut, int operand) {
-    return layout_under(rule, cut, &rule->operands[operand], operand_type(node, operand).shape,
-                        (Layout){0});
+    return layout_under_cut(rule, cut, &rule->operands[operand], operand_type(node, operand).shape,
+                            (Layout){0});
 }
 
 Layout result_layout(const Node *node, const DimRule *rule, Cut cut, int result) {
-    return layout_under(rule, cut, &rule->results[result], node->results.at[result]->type.shape,
-                        layout_partial(rule->combiners[result]));
+    return layout_under_cut(rule, cut, &rule->results[result], node->results.at[result]->type.shape,
+                            layout_partial(rule->combiners[result]));
 }
 
 void label_in_sequence(AxisLabels *labels, int rank) {
@@ -80,4 +79,17 @@ void label_result_axes(const Node *node, DimRule *rule) {
 int8_t add_label(DimRule *rule, int64_t extent) {
     dims_append(&rule->extents, extent);
     return (int8_t)(rule->extents.rank - 1);
+}
+
+Layout block_layout(Arena *arena, const Value *value) {
+    const Node *node = value->node;
+    return result_layout(node, dim_rule_of(arena, node), node->block, value->index);
+}
+
+Dims value_storage(Arena *arena, const Value *value, bool by_block, int workers) {
+    Dims shape = layout_storage(value->type.shape, value->layout, workers);
+    Layout blocks = by_block ? block_layout(arena, value) : (Layout){0};
+    if (blocks.kind == LAYOUT_SPLIT)
+        shape.at[blocks.axis] = MIN(shape.at[blocks.axis], blocks.granule);
+    return shape;
 }

@@ -35,9 +35,19 @@ bool label_is_divisible(const DimRule *rule, int label);
 // Roughly how many instructions the whole node takes, were they scalar.
 double node_work(const Node *node, const DimRule *rule);
 
+// The layout of a tensor with these labels. If it lacks the label that is cut, it is `otherwise`.
+Layout layout_under_cut(const DimRule *rule, Cut cut, const AxisLabels *labels, Dims shape,
+                        Layout otherwise);
+
 // The layouts that follow when a node's work is cut.
 Layout operand_layout(const Node *node, const DimRule *rule, Cut cut, int operand);
 Layout result_layout(const Node *node, const DimRule *rule, Cut cut, int result);
+
+// How a stage makes a node's result: split into blocks of one granule, or partial.
+Layout block_layout(Arena *arena, const Value *value);
+
+// The shape of the buffer that holds a worker's share of a value, or one block of that.
+Dims value_storage(Arena *arena, const Value *value, bool by_block, int workers);
 
 // For descriptors. The first two give axis i the label i.
 void label_in_sequence(AxisLabels *labels, int rank);

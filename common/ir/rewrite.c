@@ -1,6 +1,6 @@
 #include "common/ir/rewrite.h"
 
-static void apply_replacements(Values *values) {
+void apply_replacements(Values *values) {
     for (int i = 0; i < values->count; i++)
         while (values->at[i]->replacement)
             values->at[i] = values->at[i]->replacement;

@@ -13,6 +13,9 @@ typedef bool (*NodeRewriter)(Builder *builder, Node *node, void *context);
 bool rewrite_region(Program *program, Region *region, NodeRewriter rewriter, void *context,
                     Error *error);
 
+// Puts each value's replacement, if it has one, in its place.
+void apply_replacements(Values *values);
+
 // Sets the replacement of a node's only result, if there is one: `return replace_with(node, x)`.
 bool replace_with(Node *node, Value *replacement);
 

@@ -1,0 +1,46 @@
+#include "master/compile.h"
+
+#include "master/lower/lower.h"
+#include "master/optimise/optimise.h"
+#include "master/partition/partition.h"
+#include "master/schedule/schedule.h"
+
+// One of the two functions is set.
+typedef struct {
+    const char *name;
+    bool (*run)(Program *program, Error *error);
+    bool (*run_for)(Program *program, const Target *target, Error *error);
+} Pass;
+
+static const Pass passes[] = {
+    {"prune", prune},
+    {"expand-complex", expand_complex},
+    {"fold", fold_constants},
+    {"share", share_subexpressions},
+    {"simplify", simplify},
+    {"fold", fold_constants},
+    {"share", share_subexpressions},
+    {"prune", prune},
+    {"lower-products", NULL, lower_products},
+    {"fix-order", NULL, fix_reduction_order},
+    {"prune", prune},
+    {"lift-constants", lift_constants},
+    {"partition", NULL, partition},
+    {"fuse", fuse},
+    {"merge-kernels", merge_kernels},
+    {"stage", NULL, form_stages},
+    {"order", order_nodes},
+    {"plan-memory", NULL, plan_memory},
+};
+
+bool compile_program(Program *program, const Target *target, const CompileObserver *observer,
+                     Error *error) {
+    for (size_t i = 0; i < G_N_ELEMENTS(passes); i++) {
+        const Pass *pass = &passes[i];
+        if (!(pass->run ? pass->run(program, error) : pass->run_for(program, target, error)))
+            return false;
+        if (observer && !observer->after_pass(observer->context, pass->name, program, error))
+            return false;
+    }
+    return true;
+}

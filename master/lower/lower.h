@@ -1,0 +1,12 @@
+// Choices of algorithm, made before the work is divided.
+#pragma once
+
+#include "master/compile.h"
+
+// Leaves to the library the products and convolutions that it does best, and turns the others, and
+// every sum of a product, into sum_products.
+bool lower_products(Program *program, const Target *target, Error *error);
+
+// For a reproducible target: spells out each inexact accumulation as steps that are taken in
+// order, over a grid that the global shape alone decides. No later choice can change its bits.
+bool fix_reduction_order(Program *program, const Target *target, Error *error);

@@ -1,0 +1,85 @@
+#include "common/ir/compose.h"
+#include "common/ir/rewrite.h"
+#include "master/lower/lower.h"
+
+enum {
+    // A generated kernel reads the right-hand factor as it lies, once for each few rows. It beats
+    // the library, which packs it, while that factor stays in the second-level cache.
+    CACHED_FACTOR_BYTES = 256 * 1024,
+    FEW_ROWS = 4,
+    FEW_COLUMNS = 16,
+};
+
+typedef struct {
+    const Target *target;
+    const int *uses;
+    int counted; // values with a higher id are new
+} Lowering;
+
+// A product as rows × depth by depth × columns.
+typedef struct {
+    int64_t rows;
+    int64_t depth;
+    int64_t columns;
+} Product;
+
+static Product product_of(const Node *node) {
+    Dims result = node_result(node)->type.shape;
+    Dims right = operand_type(node, 1).shape;
+    int last = result.rank - 1;
+    if (node->primitive == &prim_dot)
+        return (Product){result.at[last - 1], right.at[last - !node->attributes->transpose_b],
+                         result.at[last]};
+    return (Product){dims_product(dims_slice(result, 0, last)),
+                     dims_product(dims_slice(right, 0, last)), result.at[last]};
+}
+
+static bool library_is_better(const Node *node) {
+    Type left = operand_type(node, 0);
+    Product product = product_of(node);
+    int last = left.shape.rank - 1;
+    if (left.dtype != DTYPE_F32 || dims_product(left.shape) == 0 || product.rows == 0)
+        return false;
+    if (node->primitive == &prim_convolution &&
+        left.shape.at[last] != operand_type(node, 1).shape.at[last - 1])
+        return false;
+    return product.depth * product.columns * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES &&
+           product.rows > FEW_ROWS && product.columns > FEW_COLUMNS;
+}
+
+// Many rows pay for storing the right-hand factor so that vectors can run along the columns.
+static const Node *with_columns_last(Builder *b, const Node *node) {
+    Product product = product_of(node);
+    if (node->primitive != &prim_dot || !node->attributes->transpose_b ||
+        product.rows <= FEW_ROWS || product.columns < FEW_COLUMNS / 2)
+        return node;
+    Value *right = node->operands.at[1];
+    int last = right->type.shape.rank - 1;
+    right = build_transpose(b, right, dims_join(dims_sequence(0, last - 1), DIMS(last, last - 1)));
+    right = build_unary(b, &prim_copy, right);
+    Value *dot = build_dot(b, node->operands.at[0], right, node->attributes->transpose_a, false);
+    return b->failed ? node : dot->node;
+}
+
+static bool lower_node(Builder *b, Node *node, void *context) {
+    const Lowering *lowering = context;
+    if (node->primitive->decompose) {
+        if (!lowering->target->reproducible && library_is_better(node))
+            return false;
+        return replace_with(node, node->primitive->decompose(b, with_columns_last(b, node)));
+    }
+    if (node->primitive != &prim_reduce || node->attributes->combiner != COMBINE_SUM)
+        return false;
+    const Value *x = node->operands.at[0];
+    const Node *product = made_by(x, &prim_multiply);
+    if (!product || x->id >= lowering->counted || lowering->uses[x->id] != 1)
+        return false;
+    Attributes attributes = {.axes = node->attributes->axes};
+    return replace_with(node, build(b, &prim_sum_products, &attributes, product->operands));
+}
+
+bool lower_products(Program *program, const Target *target, Error *error) {
+    g_autoptr(Arena) arena = arena_create();
+    Lowering lowering = {target, count_uses(arena, program), program->value_count};
+    return rewrite_region(program, program->main, lower_node, &lowering, error);
+}

@@ -1,0 +1,248 @@
+// The search for cuts. Labels that values tie together form a class, such as "the batch". Whole
+// classes are tried first, the most promising first, and then each site by itself.
+#include "common/base/numbers.h"
+#include "common/primitives/primitives.h"
+#include "master/partition/cost.h"
+#include "master/partition/sites.h"
+
+#include <stdlib.h>
+
+enum {
+    ROUNDS = 3
+};
+
+// Breaks ties towards holding less, and towards outer axes, whose shards are contiguous.
+static const double HOLDING_SECONDS_PER_BYTE = 1e-13;
+static const double INNER_AXIS_FACTOR = 1.01;
+static const double UNSPLIT_PENALTY_SECONDS = 1;
+static const double LEAST_GAIN_SECONDS = 1e-15;
+
+typedef struct {
+    Site *site;
+    Cut cut;
+} Change;
+
+typedef LIST(Change) Changes;
+
+typedef struct {
+    int parent;
+    int64_t units; // the greatest common divisor of the members' extents
+    Changes members;
+    double gain;
+} Class;
+
+typedef struct {
+    Sites *sites;
+    Class *classes;  // by site id * MAX_LABELS + label
+    double *seconds; // each site's whole arithmetic
+    int visit;
+} Search;
+
+// Such a node becomes addressing in its readers' kernels.
+static bool is_free(const Site *site) {
+    const Primitive *primitive = site->node ? site->node->primitive : &prim_keep;
+    return primitive == &prim_keep || primitive->class == CLASS_VIEW ||
+           (primitive->class == CLASS_MOVEMENT && primitive->cost == 0);
+}
+
+static bool can_be_cut(const Site *site) {
+    for (int label = 0; label < site->rule->extents.rank; label++)
+        if (label_is_divisible(site->rule, label))
+            return true;
+    return false;
+}
+
+static double site_seconds(const Search *search, const Site *site) {
+    const Target *target = search->sites->target;
+    double seconds =
+        search->seconds[site->id] * busiest_share(site->rule, site->cut, target->workers);
+    const Node *node = site->node;
+    for (int i = 0; node && node->primitive->class == CLASS_ROUTINE && i < node->operands.count;
+         i++) {
+        Layout layout = operand_layout(node, site->rule, site->cut, i);
+        double bytes = (double)layout_bytes(operand_type(node, i), layout, target->workers);
+        seconds += bytes * byte_seconds(bytes);
+    }
+    if (is_cut(site->cut) && site->cut.label > 0)
+        seconds *= INNER_AXIS_FACTOR;
+    bool spreads = node && (node->primitive == &prim_broadcast || node->primitive == &prim_window);
+    if (target->split_always && !is_cut(site->cut) && !spreads && can_be_cut(site))
+        return UNSPLIT_PENALTY_SECONDS + seconds;
+    return seconds * site->weight / target->threads;
+}
+
+static double link_seconds(const Search *search, const Link *link) {
+    const Target *target = search->sites->target;
+    Type type = link->value->type;
+    Layout has = end_layout(link, &link->source, true);
+    Layout moved = layout_for_readers(link, has);
+    double seconds = HOLDING_SECONDS_PER_BYTE * (double)layout_bytes(type, has, target->workers);
+    if (!layout_equal(has, moved))
+        seconds += transfer_seconds(transfer_bytes(type, has, moved, target->workers), target);
+    // Whoever fetches a split value has to collect it.
+    if (moved.kind == LAYOUT_SPLIT && link->readers.count > 0 &&
+        !link->readers.at[link->readers.count - 1].site)
+        seconds += transfer_seconds(0, target);
+    return seconds * link->weight;
+}
+
+// The cost of the changed sites and of the values that touch them.
+static double local_seconds(Search *search, Changes changes) {
+    double seconds = 0;
+    search->visit++;
+    for (int i = 0; i < changes.count; i++) {
+        const Site *site = changes.at[i].site;
+        seconds += site_seconds(search, site);
+        for (int l = 0; l < site->links.count; l++) {
+            Link *link = site->links.at[l];
+            if (link->visit != search->visit)
+                seconds += link_seconds(search, link);
+            link->visit = search->visit;
+        }
+    }
+    return seconds;
+}
+
+// Exchanges the sites' cuts with those of the changes, so that a second call undoes the first.
+static void swap_cuts(Changes changes) {
+    for (int i = 0; i < changes.count; i++) {
+        Cut old = changes.at[i].site->cut;
+        changes.at[i].site->cut = changes.at[i].cut;
+        changes.at[i].cut = old;
+    }
+}
+
+static double gain_of(Search *search, Changes changes) {
+    double before = local_seconds(search, changes);
+    swap_cuts(changes);
+    double after = local_seconds(search, changes);
+    swap_cuts(changes);
+    return before - after;
+}
+
+static bool apply_if_better(Search *search, Changes changes) {
+    if (gain_of(search, changes) <= LEAST_GAIN_SECONDS)
+        return false;
+    for (int i = 0; i < changes.count; i++)
+        changes.at[i].site->cut = changes.at[i].cut;
+    return true;
+}
+
+static Class *class_of(Search *search, const Site *site, int label) {
+    int at = site->id * MAX_LABELS + label;
+    while (search->classes[at].parent != at)
+        at = search->classes[at].parent = search->classes[search->classes[at].parent].parent;
+    return &search->classes[at];
+}
+
+static void tie_labels(Search *search, const Link *link, const End *reader) {
+    const End *source = &link->source;
+    for (int axis = 0; reader->site && axis < link->value->type.shape.rank; axis++) {
+        if (!label_is_divisible(source->site->rule, source->labels->at[axis]) ||
+            !label_is_divisible(reader->site->rule, reader->labels->at[axis]))
+            continue;
+        Class *a = class_of(search, source->site, source->labels->at[axis]);
+        Class *b = class_of(search, reader->site, reader->labels->at[axis]);
+        int64_t units = greatest_common_divisor(a->units, b->units);
+        if (units > 1) {
+            b->parent = a->parent;
+            a->units = units;
+        }
+    }
+}
+
+static Cut class_cut(Search *search, const Site *site, int label) {
+    return (Cut){label, site->rule->extents.at[label] / class_of(search, site, label)->units};
+}
+
+static void form_classes(Search *search) {
+    Sites *sites = search->sites;
+    for (int at = 0; at < sites->sites.count * MAX_LABELS; at++)
+        search->classes[at] =
+            (Class){at, sites->sites.at[at / MAX_LABELS]->rule->extents.at[at % MAX_LABELS]};
+    for (int s = 0; s < sites->sites.count; s++) {
+        const Site *site = sites->sites.at[s];
+        for (int l = 0; l < site->links.count; l++) {
+            const Link *link = site->links.at[l];
+            for (int r = 0; link->source.site == site && r < link->readers.count; r++)
+                tie_labels(search, link, &link->readers.at[r]);
+        }
+    }
+    for (int s = 0; s < sites->sites.count; s++) {
+        Site *site = sites->sites.at[s];
+        for (int label = 0; !site->pinned && label < site->rule->extents.rank; label++) {
+            Changes *members = &class_of(search, site, label)->members;
+            bool listed = members->count > 0 && members->at[members->count - 1].site == site;
+            if (label_is_divisible(site->rule, label) && !listed)
+                LIST_PUSH(sites->arena, members, ((Change){site, class_cut(search, site, label)}));
+        }
+    }
+}
+
+static int compare_gains(const void *a, const void *b) {
+    const Class *first = *(const Class *const *)a;
+    const Class *second = *(const Class *const *)b;
+    if (first->gain != second->gain)
+        return first->gain > second->gain ? -1 : 1;
+    return first->parent - second->parent;
+}
+
+static bool try_classes(Search *search) {
+    Arena *arena = search->sites->arena;
+    LIST(Class *) ranked = {0};
+    for (int at = 0; at < search->sites->sites.count * MAX_LABELS; at++) {
+        Class *class = &search->classes[at];
+        if (class->members.count > 1) {
+            class->gain = gain_of(search, class->members);
+            LIST_PUSH(arena, &ranked, class);
+        }
+    }
+    if (ranked.count > 0)
+        qsort(ranked.at, (size_t)ranked.count, sizeof(Class *), compare_gains);
+    bool changed = false;
+    for (int c = 0; c < ranked.count; c++) {
+        Changes all = ranked.at[c]->members;
+        Changes uncut = {0};
+        for (int i = 0; i < all.count; i++)
+            if (!is_cut(all.at[i].site->cut))
+                LIST_PUSH(arena, &uncut, all.at[i]);
+        changed |= apply_if_better(search, uncut);
+        changed |= uncut.count < all.count && apply_if_better(search, all);
+    }
+    return changed;
+}
+
+// Backwards, so that a split spreads from a reader to all that feeds it in one sweep.
+static bool try_sites(Search *search) {
+    bool changed = false;
+    for (int s = search->sites->sites.count - 1; s >= 0; s--) {
+        Site *site = search->sites->sites.at[s];
+        Changes one = {&(Change){site}, 1};
+        changed |= !site->pinned && is_cut(site->cut) && apply_if_better(search, one);
+        for (int label = 0; !site->pinned && label < site->rule->extents.rank; label++) {
+            if (!label_is_divisible(site->rule, label))
+                continue;
+            Cut aligned = one.at->cut = class_cut(search, site, label);
+            changed |= apply_if_better(search, one);
+            one.at->cut = (Cut){label, 1};
+            changed |= aligned.granule > 1 && apply_if_better(search, one);
+        }
+    }
+    return changed;
+}
+
+void choose_cuts(Sites *sites) {
+    int count = sites->sites.count;
+    Search search = {sites, ARENA_ARRAY(sites->arena, Class, (size_t)count * MAX_LABELS),
+                     ARENA_ARRAY(sites->arena, double, count)};
+    for (int s = 0; s < count; s++) {
+        const Site *site = sites->sites.at[s];
+        search.seconds[s] = is_free(site) ? 0 : arithmetic_seconds(site->node, site->rule);
+    }
+    form_classes(&search);
+    bool changed = true;
+    for (int round = 0; changed && round < ROUNDS; round++) {
+        changed = try_classes(&search);
+        changed |= try_sites(&search);
+    }
+}

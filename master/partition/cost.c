@@ -1,0 +1,53 @@
+#include "master/partition/cost.h"
+
+#include "common/primitives/primitives.h"
+
+#include <math.h>
+
+static const double PRODUCTS_PER_SECOND = 6e10;
+static const double INSTRUCTIONS_PER_SECOND = 4e10;
+
+// Within one host, and between hosts.
+static const double WINDOW_LATENCY = 2e-6;
+static const double WINDOW_BYTES_PER_SECOND = 1e10;
+static const double NETWORK_LATENCY = 15e-6;
+static const double NETWORK_BYTES_PER_SECOND = 2.5e9;
+
+// Capacities leave room for what else is in each cache.
+static const struct {
+    double bytes;
+    double bytes_per_second;
+} memory_levels[] = {{32e3, 4e11}, {600e3, 1.2e11}, {8e6, 4e10}, {INFINITY, 1.5e10}};
+
+double busiest_share(const DimRule *rule, Cut split, int workers) {
+    if (!is_cut(split))
+        return 1;
+    int64_t extent = rule->extents.at[split.label];
+    return (double)shard_range(extent, split.granule, 0, workers).end / (double)extent;
+}
+
+double arithmetic_seconds(const Node *node, const DimRule *rule) {
+    bool multiplies = node->primitive->decompose || node_contains(node, &prim_sum_products);
+    return node_work(node, rule) / (multiplies ? PRODUCTS_PER_SECOND : INSTRUCTIONS_PER_SECOND);
+}
+
+double byte_seconds(double working_set_bytes) {
+    size_t level = 0;
+    while (working_set_bytes > memory_levels[level].bytes)
+        level++;
+    return 1 / memory_levels[level].bytes_per_second;
+}
+
+double transfer_bytes(Type type, Layout from, Layout to, int workers) {
+    double held = (double)layout_bytes(type, from, workers);
+    double others = workers - 1;
+    if (from.kind == LAYOUT_SPLIT)
+        return to.kind == LAYOUT_SPLIT ? held * others / workers : held * others;
+    return (to.kind == LAYOUT_SPLIT ? 1 : 2) * held * others / workers;
+}
+
+double transfer_seconds(double bytes, const Target *target) {
+    bool local = target->window_bytes > 0;
+    return (local ? WINDOW_LATENCY : NETWORK_LATENCY) * ceil(log2(target->workers)) +
+           bytes / (local ? WINDOW_BYTES_PER_SECOND : NETWORK_BYTES_PER_SECOND);
+}

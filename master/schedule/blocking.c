@@ -1,0 +1,181 @@
+#include "master/schedule/blocking.h"
+
+#include "common/base/numbers.h"
+#include "common/primitives/primitives.h"
+#include "master/partition/cost.h"
+
+#include <math.h>
+
+static const double KERNEL_CALL_SECONDS = 5e-8;
+static const double LIBRARY_CALL_SECONDS = 2e-6;
+static const double DISPATCH_SECONDS = 2e-6;
+static const double FULL_SPEED_RUN_BYTES = 1024; // shorter runs of memory defeat prefetching
+static const double VECTOR_ELEMENTS = 16;
+static const double REGISTER_TILE_ROWS = 4;
+static const double PACKING_FACTOR = 3; // a library copies its operands on each call
+
+enum {
+    LONGEST_SUM = 64 * 1024, // longer chains of float additions lose accuracy
+    SMALL_PARTIAL_BYTES = 16 * 1024,
+    CELLS_PER_THREAD = 4, // with small partial results, for balance
+};
+
+// Totals over this worker's share of a course.
+typedef struct {
+    double units;
+    double work_seconds;        // arithmetic, and memory outside the group
+    double short_block_seconds; // what blocks of one unit would add; it falls with their size
+    double call_seconds;        // for each block
+    double inner_bytes;         // written and read within the group
+    double widest_bytes;        // the most that one node touches
+    double fixed_bytes;         // read again by each block
+    double repeated_bytes;      // the same, weighted
+    double partial_bytes;
+    double longest_sum; // along the course
+    bool has_long_sum;  // across it
+} Load;
+
+typedef struct {
+    const Grouping *grouping;
+    const Group *a;
+    const Group *b;
+    const Course *course;
+    int workers;
+    GHashTable *counted;
+    Load load;
+} Survey;
+
+static bool is_made_inside(const Survey *s, const Value *value) {
+    const Group *maker = group_making(s->grouping, value);
+    return maker && (maker == s->a || maker == s->b);
+}
+
+// Returns the bytes that the node touches along the course.
+static double add_value(Survey *s, Strand strand, const Value *value, const AxisLabels *labels,
+                        Layout layout, double arithmetic) {
+    Load *load = &s->load;
+    Dims shape = layout_storage(value->type.shape, layout, s->workers);
+    double bytes = (double)type_bytes((Type){value->type.dtype, shape});
+    bool is_result = value->node == strand.node;
+    int axis = axis_with_label(labels, strand.label);
+    if (axis < 0) {
+        load->fixed_bytes += bytes;
+        load->repeated_bytes += bytes * (strand.node->primitive->decompose ? PACKING_FACTOR : 1);
+        load->partial_bytes += is_result ? bytes : 0;
+        return 0;
+    }
+    double run = (double)dims_product(dims_slice(shape, axis, shape.rank)) / load->units;
+    bool strided = dims_product(dims_slice(shape, 0, axis)) > 1;
+    load->short_block_seconds += arithmetic * VECTOR_ELEMENTS / MAX(run, 1);
+    bool outside =
+        is_result ? read_outside(s->grouping, value, s->a, s->b) : !is_made_inside(s, value);
+    if (outside && g_hash_table_add(s->counted, (void *)value)) {
+        // Another node wrote it, or will read it, and so the caches hold at least that much more.
+        double seconds = bytes * byte_seconds(2 * bytes);
+        load->work_seconds += seconds;
+        if (strided)
+            load->short_block_seconds +=
+                seconds * FULL_SPEED_RUN_BYTES / (MAX(run, 1) * dtype_bytes(value->type.dtype));
+    } else {
+        load->inner_bytes += bytes;
+    }
+    return bytes;
+}
+
+static void add_sums(Load *load, Strand strand, const DimRule *rule, double share) {
+    const Node *node = strand.node;
+    bool inexact = false;
+    for (int i = 0; node->primitive == &prim_fusion && i < node->results.count; i++)
+        inexact |= !combiner_is_exact(rule->combiners[i], node->results.at[i]->type.dtype);
+    Dims axes = node->attributes->axes;
+    double length =
+        (double)dims_product(dims_pick(node->attributes->shape, inexact ? axes : NO_DIMS));
+    if (is_cut(node->split) && dims_find(axes, node->split.label) >= 0)
+        length *= share;
+    if (dims_find(axes, strand.label) >= 0)
+        load->longest_sum = MAX(load->longest_sum, length);
+    else
+        load->has_long_sum |= length > LONGEST_SUM * VECTOR_ELEMENTS;
+}
+
+static void add_strand(Survey *s, Strand strand) {
+    const Node *node = strand.node;
+    const DimRule *rule = s->grouping->members[node->id].rule;
+    if (node->primitive->class == CLASS_VIEW)
+        return;
+    double share = busiest_share(rule, node->split, s->workers);
+    double arithmetic = arithmetic_seconds(node, rule) * share;
+    double each = arithmetic / (node->operands.count + node->results.count);
+    double touched = 0;
+    for (int i = 0; i < node->operands.count; i++)
+        touched += add_value(s, strand, node->operands.at[i], &rule->operands[i],
+                             operand_layout(node, rule, node->split, i), each);
+    for (int i = 0; i < node->results.count; i++)
+        touched += add_value(s, strand, node->results.at[i], &rule->results[i],
+                             node->results.at[i]->layout, each);
+    Load *load = &s->load;
+    load->work_seconds += arithmetic;
+    load->widest_bytes = MAX(load->widest_bytes, touched);
+    load->call_seconds += node->primitive->decompose ? LIBRARY_CALL_SECONDS : KERNEL_CALL_SECONDS;
+    double rows = (double)rule->extents.at[strand.label] / (double)s->course->units;
+    if (node->primitive == &prim_dot || node_contains(node, &prim_sum_products))
+        load->short_block_seconds +=
+            arithmetic * REGISTER_TILE_ROWS / rows * (rule->extents.rank - strand.label <= 3);
+    add_sums(load, strand, rule, share);
+}
+
+static Blocking price_blocks(const Load *load, int64_t block_units, int threads) {
+    int64_t units = (int64_t)load->units;
+    block_units = MIN(block_units, units);
+    int64_t blocks = divide_up(units, block_units);
+    int64_t cells = blocks;
+    if (load->partial_bytes > 0)
+        cells = threads *
+                (threads > 1 && load->partial_bytes <= SMALL_PARTIAL_BYTES ? CELLS_PER_THREAD : 1);
+    int64_t per_cell = divide_up(blocks, cells);
+    cells = divide_up(blocks, per_cell);
+
+    double fraction = (double)block_units / load->units;
+    double working_set = load->widest_bytes * fraction;
+    double seconds = load->work_seconds + load->short_block_seconds / (double)block_units +
+                     load->inner_bytes * byte_seconds(working_set) +
+                     (double)blocks * (load->call_seconds +
+                                       load->repeated_bytes * byte_seconds(load->fixed_bytes));
+    if (load->has_long_sum || load->longest_sum * fraction > LONGEST_SUM)
+        seconds *= 2;
+    seconds *= MIN(1, fraction * (double)(per_cell * divide_up(cells, threads)));
+    if (cells > 1 && threads > 1)
+        seconds += DISPATCH_SECONDS + 2 * (double)cells * load->partial_bytes *
+                                          byte_seconds((double)cells * load->partial_bytes);
+    return (Blocking){seconds, block_units, blocks, per_cell};
+}
+
+static void keep_better(Blocking *best, Blocking other) {
+    if (other.seconds < best->seconds)
+        *best = other;
+}
+
+Blocking best_blocking(const Grouping *grouping, const Course *course, const Group *a,
+                       const Group *b, const Target *target) {
+    g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
+    Survey s = {grouping, a, b, course, target->workers, counted};
+    const Node *first = course->strands.at[0].node;
+    double share = busiest_share(grouping->members[first->id].rule, first->split, target->workers);
+    s.load.units = MAX(1, ceil((double)course->units * (course->is_split ? share : 1) - 1e-6));
+    for (int i = 0; i < course->strands.count; i++)
+        add_strand(&s, course->strands.at[i]);
+
+    int64_t units = (int64_t)s.load.units;
+    Blocking best = price_blocks(&s.load, units, target->threads);
+    for (int64_t rounds = 1; rounds <= 4; rounds++) {
+        int64_t even = divide_up(units, rounds * target->threads);
+        keep_better(&best,
+                    price_blocks(&s.load, even >= 64 ? round_up(even, 16) : even, target->threads));
+    }
+    // Larger sizes are multiples of 48, which suits both vectors and register tiles.
+    for (int64_t size = 1; size < units; size = size < 48
+                                                    ? size + MAX(1, power_of_two_within(size) / 2)
+                                                    : round_up(size + size / 3, 48))
+        keep_better(&best, price_blocks(&s.load, size, target->threads));
+    return best;
+}

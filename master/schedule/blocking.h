@@ -1,0 +1,28 @@
+// What it costs to run a group of nodes block by block along one shared label.
+#pragma once
+
+#include "master/compile.h"
+#include "master/schedule/grouping.h"
+
+typedef struct {
+    Node *node;
+    int label;
+} Strand;
+
+// One label of each of a group's nodes, such that a range of one gives the same range of the next.
+typedef struct {
+    LIST(Strand) strands;
+    int64_t units; // divides every label's extent
+    bool is_split; // the labels are those that the workers divide
+} Course;
+
+typedef struct {
+    double seconds;
+    int64_t block_units;
+    int64_t blocks;
+    int64_t blocks_per_cell;
+} Blocking;
+
+// The best size of block. The course covers the groups `a` and `b`; `b` may be NULL.
+Blocking best_blocking(const Grouping *grouping, const Course *course, const Group *a,
+                       const Group *b, const Target *target);

@@ -1,0 +1,106 @@
+// A copy is not needed if its two buffers are never live together, except at a node that can
+// write its result over its operand.
+#include "common/ir/dim_rule.h"
+#include "common/primitives/primitives.h"
+#include "master/schedule/buffers.h"
+
+static bool may_overwrite(Arena *arena, const Node *node, const Value *old, const Value *new);
+
+// Each point must load just the element that it stores, and store it once.
+static bool fusion_may_overwrite(Arena *arena, const Node *node, int operand, const Value *new) {
+    const DimRule *rule = dim_rule_of(arena, node);
+    Dims shape = new->type.shape;
+    if (!dims_equal(shape, node->attributes->shape) || rule->combiners[new->index] != COMBINE_NONE)
+        return false;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.at[axis] > 1 && rule->operands[operand].at[axis] != axis)
+            return false;
+    return true;
+}
+
+// Every reader must take the block that is being made, before it is overwritten.
+static bool stage_may_overwrite(Arena *arena, const Node *stage, int operand, const Value *new) {
+    const Region *region = stage->regions.at[0];
+    const Value *old = region->parameters.at[operand];
+    const Value *inner = region->results.at[new->index];
+    const Node *writer = inner->node;
+    Layout made = result_layout(writer, dim_rule_of(arena, writer), writer->block, inner->index);
+    bool written = false;
+    for (int n = 0; n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        for (int i = 0; i < node->operands.count; i++) {
+            if (node->operands.at[i] != old)
+                continue;
+            Layout read = operand_layout(node, dim_rule_of(arena, node), node->block, i);
+            if (written || node->primitive->class == CLASS_VIEW || !layout_equal(read, made) ||
+                (node == writer && !may_overwrite(arena, node, old, inner)))
+                return false;
+        }
+        written |= node == writer;
+    }
+    return writer->primitive->class != CLASS_VIEW;
+}
+
+static bool may_overwrite(Arena *arena, const Node *node, const Value *old, const Value *new) {
+    if (!node || new->node != node || !type_equal(old->type, new->type) ||
+        !layout_equal(old->layout, new->layout))
+        return false;
+    bool is_read = false;
+    for (int i = 0; i < node->operands.count; i++) {
+        if (node->operands.at[i] != old)
+            continue;
+        is_read = true;
+        if (node->primitive != &prim_copy &&
+            !(node->primitive == &prim_fusion && fusion_may_overwrite(arena, node, i, new)) &&
+            !(node->primitive == &prim_stage && stage_may_overwrite(arena, node, i, new)))
+            return false;
+    }
+    return is_read;
+}
+
+static bool values_clash(const Buffers *buffers, const Value *a, const Value *b) {
+    Life first = buffers->lives[a->id];
+    Life second = buffers->lives[b->id];
+    if (second.first < first.first)
+        return values_clash(buffers, b, a);
+    if (first.last < second.first || first.last < first.first || second.last < second.first)
+        return false;
+    return first.last > second.first ||
+           !may_overwrite(buffers->arena, buffers->timeline.at[second.first], a, b);
+}
+
+// Whether the values of `guest` may be kept in the place of `host`.
+static bool may_host(const Buffers *buffers, const Buffer *host, const Buffer *guest) {
+    if (host->read_only || (host->place.space != SPACE_NONE && guest->place.space != SPACE_NONE))
+        return false;
+    for (int i = 0; host->place.space == SPACE_INPUT && i < guest->values.count; i++) {
+        Life life = buffers->lives[guest->values.at[i]->id];
+        if (life.first <= life.last && life.first <= buffers->last_check)
+            return false;
+    }
+    return true;
+}
+
+static bool can_share(const Buffers *buffers, const Buffer *a, const Buffer *b) {
+    if (!may_host(buffers, a, b) || !may_host(buffers, b, a))
+        return false;
+    for (int i = 0; i < a->values.count; i++)
+        for (int j = 0; j < b->values.count; j++)
+            if (values_clash(buffers, a->values.at[i], b->values.at[j]))
+                return false;
+    return true;
+}
+
+// From the end, which takes a loop's own copies before those that enter it.
+void coalesce_copies(Buffers *buffers) {
+    for (int position = buffers->timeline.count - 1; position >= 0; position--) {
+        const Node *node = buffers->timeline.at[position];
+        if (!node || node->primitive != &prim_copy)
+            continue;
+        const Value *from = node->operands.at[0];
+        const Value *to = node_result(node);
+        if (layout_equal(from->layout, to->layout) &&
+            can_share(buffers, buffer_of(buffers, from), buffer_of(buffers, to)))
+            buffers_merge(buffers, from, to);
+    }
+}

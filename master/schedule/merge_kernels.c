@@ -1,0 +1,174 @@
+// Two fusions become one kernel if one reads the other's result at the point where it is made, or
+// if both sweep the same large operand.
+#include "common/ir/rewrite.h"
+#include "common/primitives/regions.h"
+#include "master/schedule/grouping.h"
+#include "master/schedule/schedule.h"
+
+enum {
+    MOST_NODES = 128,
+    MOST_BUFFERS = 32,
+    SMALL_KERNEL_POINTS = 16 * 1024, // too few to be worth dividing
+};
+
+// A group's loops. A member covers them all, or follows the accumulation and covers the rest.
+typedef struct {
+    Dims shape;
+    Dims axes;
+    Cut split;
+    int nodes;
+    int buffers;
+    bool checks;
+} Loops;
+
+static Loops *loops_of(Arena *arena, const Node *node) {
+    if (node->primitive != &prim_fusion || dims_product(node->attributes->shape) == 0)
+        return NULL;
+    if (fusion_accumulator(node) && node->attributes->axes.rank == 0)
+        return NULL; // scans and scatters store in their own ways
+    Loops *loops = ARENA_NEW(arena, Loops);
+    *loops = (Loops){node->attributes->shape,
+                     node->attributes->axes,
+                     node->split,
+                     node->regions.at[0]->nodes.count,
+                     node->operands.count + node->results.count,
+                     node_contains(node, &prim_check)};
+    return loops;
+}
+
+static bool cuts_equal(Cut a, Cut b) {
+    return a.granule == b.granule && (!is_cut(a) || a.label == b.label);
+}
+
+// An accumulation that something follows cannot be cut, so there must be enough else to cut.
+static bool can_follow(const Loops *first, const Loops *then) {
+    Dims kept = dims_without(dims_sequence(0, first->shape.rank), first->axes);
+    if (then->axes.rank > 0 || !dims_equal(dims_pick(first->shape, kept), then->shape))
+        return false;
+    Cut split = then->split;
+    split.label = is_cut(split) ? (int)kept.at[split.label] : 0;
+    return cuts_equal(first->split, split) &&
+           (dims_product(then->shape) >= dims_product(dims_pick(first->shape, first->axes)) / 4 ||
+            dims_product(first->shape) <= SMALL_KERNEL_POINTS);
+}
+
+// `major` has the loops of the whole.
+static bool loops_fit(const Loops *major, const Loops *minor, bool siblings) {
+    if (major->nodes + minor->nodes > MOST_NODES || major->buffers + minor->buffers > MOST_BUFFERS)
+        return false;
+    if (siblings && major->checks != minor->checks)
+        return false;
+    if (!dims_equal(major->shape, minor->shape))
+        return !siblings && can_follow(major, minor);
+    return cuts_equal(major->split, minor->split) &&
+           (minor->axes.rank == 0 || (siblings && dims_equal(major->axes, minor->axes)));
+}
+
+static bool reads_in_place(const Grouping *grouping, const Node *node, int operand) {
+    Dims shape = operand_type(node, operand).shape;
+    const AxisLabels *labels = &grouping->members[node->id].rule->operands[operand];
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.at[axis] > 1 && labels->at[axis] != axis)
+            return false;
+    return dims_equal(shape, node->attributes->shape);
+}
+
+static bool reads_only_in_place(const Grouping *grouping, const Group *readers,
+                                const Group *makers) {
+    for (int m = 0; m < readers->members.count; m++) {
+        const Node *node = readers->members.at[m];
+        for (int i = 0; i < node->operands.count; i++)
+            if (group_making(grouping, node->operands.at[i]) == makers &&
+                !reads_in_place(grouping, node, i))
+                return false;
+    }
+    return true;
+}
+
+static void try_merge(Grouping *grouping, const Node *node, Group *other, bool siblings) {
+    Group *own = grouping->members[node->id].group;
+    if (!other || other == own || !other->state)
+        return;
+    const Loops *own_loops = own->state;
+    const Loops *other_loops = other->state;
+    bool leads = own_loops->axes.rank > other_loops->axes.rank;
+    Group *major = leads ? own : other;
+    Group *minor = leads ? other : own;
+    if (!loops_fit(major->state, minor->state, siblings) ||
+        !reads_only_in_place(grouping, own, other) || !reads_only_in_place(grouping, other, own) ||
+        !groups_can_merge(grouping, own, other, node))
+        return;
+    Loops *loops = major->state;
+    const Loops *added = minor->state;
+    loops->nodes += added->nodes;
+    loops->buffers += added->buffers;
+    loops->checks |= added->checks;
+    groups_merge(grouping, major, minor);
+}
+
+// The inner fusions give way to their own nodes.
+static Node *outline_kernel(void *context, const Group *group) {
+    const Grouping *grouping = context;
+    const Loops *loops = group->state;
+    if (group->members.count == 1)
+        return NULL;
+    Attributes attributes = {.shape = loops->shape, .axes = loops->axes};
+    Node *fusion = group_outline(grouping, group, &prim_fusion, &attributes);
+    fusion->split = loops->split;
+    Region *region = fusion->regions.at[0];
+    Nodes parts = region->nodes;
+    region->nodes = (Nodes){0};
+    Builder builder = builder_for(grouping->program, region, NULL);
+    for (int n = 0; n < parts.count; n++) {
+        Node *part = parts.at[n];
+        apply_replacements(&part->operands);
+        node_result(part)->replacement =
+            build_inlined(&builder, part->regions.at[0], part->operands).at[0];
+    }
+    apply_replacements(&region->results);
+    for (int i = 0; i < region->parameters.count; i++)
+        region->parameters.at[i]->layout = (Layout){0};
+    return fusion;
+}
+
+typedef struct {
+    Grouping grouping;
+    const Node **last_sweep; // by value id: the latest fusion that reads all of it
+} Merger;
+
+static void merge_in_region(Region *region, void *context) {
+    Merger *merger = context;
+    Grouping *grouping = &merger->grouping;
+    grouping_enter(grouping, region);
+    const Node *last_scalar = NULL;
+    for (int n = 0; n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        Group *group = grouping->members[node->id].group;
+        group->state = loops_of(grouping->arena, node);
+        if (!group->state)
+            continue;
+        for (int i = 0; i < node->operands.count; i++)
+            try_merge(grouping, node, group_making(grouping, node->operands.at[i]), false);
+        for (int i = 0; i < node->operands.count; i++) {
+            const Node **last = &merger->last_sweep[node->operands.at[i]->id];
+            if (!reads_in_place(grouping, node, i))
+                continue;
+            if (*last)
+                try_merge(grouping, node, grouping->members[(*last)->id].group, true);
+            *last = node;
+        }
+        if (node->attributes->shape.rank == 0 && last_scalar)
+            try_merge(grouping, node, grouping->members[last_scalar->id].group, true);
+        if (node->attributes->shape.rank == 0)
+            last_scalar = node;
+    }
+    grouping_leave(grouping, region, outline_kernel, grouping);
+}
+
+bool merge_kernels(Program *program, Error *error G_GNUC_UNUSED) {
+    g_autoptr(Arena) arena = arena_create();
+    Merger merger = {grouping_create(arena, program),
+                     ARENA_ARRAY(arena, const Node *, program->value_count)};
+    for_each_region(program->main, merge_in_region, &merger);
+    return true;
+}

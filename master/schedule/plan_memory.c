@@ -1,0 +1,134 @@
+// Gives each buffer an offset in its space: the lowest that is free when its life starts.
+#include "common/base/memory.h"
+#include "common/base/numbers.h"
+#include "common/ir/dim_rule.h"
+#include "common/ir/rewrite.h"
+#include "master/schedule/buffers.h"
+#include "master/schedule/schedule.h"
+
+enum {
+    PAGE_BYTES = 4096,
+    STAGGER_BYTES = 3 * MEMORY_ALIGNMENT, // keeps equal buffers from competing for cache sets
+};
+
+typedef struct {
+    Buffer *buffer;
+    Life life;
+    int64_t bytes;
+} Request;
+
+static Request request_for(const Buffers *buffers, Buffer *buffer) {
+    Request request = {buffer, {INT32_MAX, 0}};
+    for (int i = 0; i < buffer->values.count; i++) {
+        const Value *value = buffer->values.at[i];
+        Life life = buffers->lives[value->id];
+        if (life.first <= life.last)
+            request.life =
+                (Life){MIN(request.life.first, life.first), MAX(request.life.last, life.last)};
+        Dims shape = value_storage(buffers->arena, value, buffer->stage, buffers->program->workers);
+        request.bytes = MAX(request.bytes, type_bytes((Type){value->type.dtype, shape}));
+    }
+    request.bytes = round_up(request.bytes, MEMORY_ALIGNMENT);
+    if (request.bytes >= PAGE_BYTES)
+        request.bytes += STAGGER_BYTES;
+    return request;
+}
+
+static gint compare_starts(gconstpointer a, gconstpointer b) {
+    return ((const Request *)a)->life.first - ((const Request *)b)->life.first;
+}
+
+// Places the requests that have no place yet and fit below `limit`. Returns the bytes used.
+static int64_t allocate(GArray *requests, Space space, int64_t limit) {
+    g_autoptr(GPtrArray) live = g_ptr_array_new(); // by offset
+    int64_t used = 0;
+    g_array_sort(requests, compare_starts);
+    for (guint r = 0; r < requests->len; r++) {
+        Request *request = &g_array_index(requests, Request, r);
+        if (request->buffer->place.space != SPACE_NONE ||
+            (space == SPACE_WINDOW && !request->buffer->reduced))
+            continue;
+        int64_t offset = 0;
+        guint at = 0;
+        while (at < live->len) {
+            const Request *other = live->pdata[at];
+            if (other->life.last < request->life.first) {
+                g_ptr_array_remove_index(live, at);
+                continue;
+            }
+            if (other->buffer->place.offset - offset >= request->bytes)
+                break;
+            offset = other->buffer->place.offset + other->bytes;
+            at++;
+        }
+        if (request->bytes > limit - offset || (space == SPACE_WINDOW && request->bytes == 0))
+            continue;
+        request->buffer->place = (Place){space, offset};
+        g_ptr_array_insert(live, (gint)at, request);
+        used = MAX(used, offset + request->bytes);
+    }
+    return used;
+}
+
+// Lists each buffer once, by its first value.
+static void add_requests(const Buffers *buffers, Values values, const Node *stage,
+                         GArray *requests) {
+    for (int i = 0; i < values.count; i++) {
+        Buffer *buffer = buffer_of(buffers, values.at[i]);
+        if (buffer->values.at[0] == values.at[i] && (buffer->stage != NULL) == (stage != NULL)) {
+            Request request = request_for(buffers, buffer);
+            g_array_append_val(requests, request);
+        }
+    }
+}
+
+// Requests for a stage's own buffers if `stage` is given, and else for all others.
+static void gather_requests(const Buffers *buffers, const Region *region, const Node *stage,
+                            GArray *requests) {
+    add_requests(buffers, region->parameters, stage, requests);
+    for (int n = 0; n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        add_requests(buffers, node->results, stage, requests);
+        for (int r = 0; node->primitive != &prim_fusion && r < node->regions.count; r++)
+            gather_requests(buffers, node->regions.at[r], stage, requests);
+    }
+}
+
+static bool drop_needless_copy(Builder *b G_GNUC_UNUSED, Node *node, void *buffers) {
+    return node->primitive == &prim_copy &&
+           buffer_of(buffers, node->operands.at[0]) == buffer_of(buffers, node_result(node)) &&
+           replace_with(node, node->operands.at[0]);
+}
+
+static void publish_places(const GArray *requests) {
+    for (guint r = 0; r < requests->len; r++) {
+        const Buffer *buffer = g_array_index(requests, Request, r).buffer;
+        for (int i = 0; i < buffer->values.count; i++)
+            buffer->values.at[i]->place = buffer->place;
+    }
+}
+
+bool plan_memory(Program *program, const Target *target, Error *error) {
+    g_autoptr(Arena) arena = arena_create();
+    Buffers *buffers = buffers_of(arena, program);
+    coalesce_copies(buffers);
+    g_autoptr(GArray) requests = g_array_new(false, false, sizeof(Request));
+    gather_requests(buffers, program->main, NULL, requests);
+    program->window_bytes = allocate(requests, SPACE_WINDOW, target->window_bytes);
+    program->private_bytes = allocate(requests, SPACE_PRIVATE, INT64_MAX);
+    for (guint r = 0; r < requests->len; r++)
+        if (g_array_index(requests, Request, r).buffer->place.space == SPACE_NONE)
+            return FAIL(error, ERROR_EXHAUSTED, "the graph needs more memory than any machine has");
+    publish_places(requests);
+    for (int position = 0; position < buffers->timeline.count; position++) {
+        const Node *node = buffers->timeline.at[position];
+        if (!node || node->primitive != &prim_stage)
+            continue;
+        g_array_set_size(requests, 0);
+        gather_requests(buffers, node->regions.at[0], node, requests);
+        int64_t bytes = allocate(requests, SPACE_BLOCK, INT64_MAX);
+        program->block_bytes = MAX(program->block_bytes, bytes);
+        publish_places(requests);
+    }
+    return rewrite_region(program, program->main, drop_needless_copy, buffers, error);
+}

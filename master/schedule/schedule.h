@@ -1,0 +1,26 @@
+// The passes that come after partitioning, in their order.
+#pragma once
+
+#include "master/compile.h"
+
+// Gives each value that must be stored a fusion, which computes all else that it needs on the way.
+// Afterwards the only other nodes are routines, concatenations, views, constants, collectives and
+// control.
+bool fuse(Program *program, Error *error);
+
+// Makes one kernel, with several results, of fusions that loop over the same elements.
+bool merge_kernels(Program *program, Error *error);
+
+// Groups nodes that share a label into stages, which run block by block and on all threads.
+bool form_stages(Program *program, const Target *target, Error *error);
+
+// Orders each region for a low peak of memory, with updates last, and merges small all-reduces.
+bool order_nodes(Program *program, Error *error);
+
+// Gives each stored value a place. A loop's values, a case's results, a scatter's base and an
+// updated variable stay in one place; a copy stands where that would overwrite what is needed.
+// Nothing is written into a variable until every check of the step has run.
+bool plan_memory(Program *program, const Target *target, Error *error);
+
+// Calls visit on every region but those of fusions and stages, inner regions first.
+void for_each_region(Region *region, void (*visit)(Region *region, void *context), void *context);

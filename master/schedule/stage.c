@@ -1,0 +1,160 @@
+// Each node joins the groups of its operands wherever they share a course and that is predicted
+// to be faster. A group that is best run in several blocks becomes a stage.
+#include "common/base/numbers.h"
+#include "common/primitives/primitives.h"
+#include "master/schedule/blocking.h"
+#include "master/schedule/schedule.h"
+
+#include <math.h>
+
+enum {
+    MOST_MEMBERS = 96,
+    SMALL_VALUE_BYTES = 8 * 1024, // stays in the first-level cache without blocking
+};
+
+// Accepts a merge that changes nothing, such as with a view, for what it may lead to.
+static const double TOLERANCE = 1.0001;
+
+typedef struct {
+    LIST(Course) courses;
+    int best; // its position
+    Blocking blocking;
+} Courses;
+
+typedef struct {
+    Grouping grouping;
+    const Target *target;
+    int *labels; // by node id: scratch for comparing two courses
+} Stager;
+
+static bool can_run_in_blocks(const Node *node, const DimRule *rule) {
+    const Primitive *primitive = node->primitive;
+    return (primitive == &prim_fusion || primitive == &prim_concatenate ||
+            primitive->class == CLASS_ROUTINE || primitive->class == CLASS_VIEW) &&
+           dims_find(rule->extents, 0) < 0;
+}
+
+static void add_course(Stager *stager, Courses *courses, Course course, const Group *a,
+                       const Group *b) {
+    Blocking blocking = best_blocking(&stager->grouping, &course, a, b, stager->target);
+    if (courses->courses.count == 0 || blocking.seconds < courses->blocking.seconds) {
+        courses->best = courses->courses.count;
+        courses->blocking = blocking;
+    }
+    LIST_PUSH(stager->grouping.arena, &courses->courses, course);
+}
+
+// NULL if it has none.
+static Courses *courses_of_node(Stager *stager, Node *node) {
+    Arena *arena = stager->grouping.arena;
+    const Member *member = &stager->grouping.members[node->id];
+    Courses *courses = ARENA_NEW(arena, Courses);
+    for (int label = 0; label < member->rule->extents.rank; label++) {
+        if (!can_run_in_blocks(node, member->rule) || !label_is_divisible(member->rule, label))
+            continue;
+        Course course = {.units = member->rule->extents.at[label],
+                         .is_split = is_cut(node->split) && node->split.label == label};
+        LIST_PUSH(arena, &course.strands, ((Strand){node, label}));
+        add_course(stager, courses, course, member->group, NULL);
+    }
+    return courses->courses.count > 0 ? courses : NULL;
+}
+
+// Whether each value that `readers` takes from `makers` comes in the blocks that it is wanted in.
+static bool blocks_pass(const Stager *stager, const Course *readers, const Group *makers) {
+    const Grouping *grouping = &stager->grouping;
+    for (int s = 0; s < readers->strands.count; s++) {
+        Strand reader = readers->strands.at[s];
+        for (int i = 0; i < reader.node->operands.count; i++) {
+            const Value *value = reader.node->operands.at[i];
+            if (group_making(grouping, value) != makers)
+                continue;
+            int made =
+                axis_with_label(&grouping->members[value->node->id].rule->results[value->index],
+                                stager->labels[value->node->id]);
+            int read = axis_with_label(&grouping->members[reader.node->id].rule->operands[i],
+                                       reader.label);
+            if (made < 0 || made != read)
+                return false;
+        }
+    }
+    return true;
+}
+
+static void try_courses(Stager *stager, Courses *merged, const Group *groups[2],
+                        const Course *pair[2]) {
+    Course joined = {.units = greatest_common_divisor(pair[0]->units, pair[1]->units),
+                     .is_split = pair[0]->is_split};
+    if (joined.units == 1 || pair[1]->is_split != joined.is_split)
+        return;
+    for (int side = 0; side < 2; side++)
+        for (int s = 0; s < pair[side]->strands.count; s++)
+            stager->labels[pair[side]->strands.at[s].node->id] = pair[side]->strands.at[s].label;
+    if (!blocks_pass(stager, pair[0], groups[1]) || !blocks_pass(stager, pair[1], groups[0]))
+        return;
+    for (int side = 0; side < 2; side++)
+        for (int s = 0; s < pair[side]->strands.count; s++)
+            LIST_PUSH(stager->grouping.arena, &joined.strands, pair[side]->strands.at[s]);
+    add_course(stager, merged, joined, groups[0], groups[1]);
+}
+
+static void try_merge(Stager *stager, const Node *node, const Value *operand) {
+    Grouping *grouping = &stager->grouping;
+    Group *own = grouping->members[node->id].group;
+    Group *other = group_making(grouping, operand);
+    if (!other || other == own || !other->state ||
+        own->members.count + other->members.count > MOST_MEMBERS ||
+        layout_bytes(operand->type, operand->layout, stager->target->workers) < SMALL_VALUE_BYTES ||
+        !groups_can_merge(grouping, own, other, node))
+        return;
+    const Courses *first = other->state;
+    const Courses *second = own->state;
+    Courses *merged = ARENA_NEW(grouping->arena, Courses);
+    for (int a = 0; a < first->courses.count; a++)
+        for (int b = 0; b < second->courses.count; b++)
+            try_courses(stager, merged, (const Group *[]){other, own},
+                        (const Course *[]){&first->courses.at[a], &second->courses.at[b]});
+    if (merged->courses.count == 0 ||
+        merged->blocking.seconds > (first->blocking.seconds + second->blocking.seconds) * TOLERANCE)
+        return;
+    groups_merge(grouping, other, own);
+    other->state = merged;
+}
+
+static Node *outline_stage(void *context, const Group *group) {
+    const Stager *stager = context;
+    const Courses *courses = group->state;
+    if (!courses || courses->blocking.blocks == 1)
+        return NULL;
+    const Course *course = &courses->courses.at[courses->best];
+    for (int s = 0; s < course->strands.count; s++) {
+        Strand strand = course->strands.at[s];
+        int64_t extent = stager->grouping.members[strand.node->id].rule->extents.at[strand.label];
+        strand.node->block =
+            (Cut){strand.label, courses->blocking.block_units * (extent / course->units)};
+    }
+    Attributes attributes = {.count = courses->blocking.blocks_per_cell};
+    return group_outline(&stager->grouping, group, &prim_stage, &attributes);
+}
+
+static void stage_region(Region *region, void *context) {
+    Stager *stager = context;
+    grouping_enter(&stager->grouping, region);
+    for (int n = 0; n < region->nodes.count; n++) {
+        Node *node = region->nodes.at[n];
+        Group *group = stager->grouping.members[node->id].group;
+        group->state = courses_of_node(stager, node);
+        // Twice, since one merge can remove the cycle that stopped another.
+        for (int i = 0; group->state && i < 2 * node->operands.count; i++)
+            try_merge(stager, node, node->operands.at[i % node->operands.count]);
+    }
+    grouping_leave(&stager->grouping, region, outline_stage, stager);
+}
+
+bool form_stages(Program *program, const Target *target, Error *error G_GNUC_UNUSED) {
+    g_autoptr(Arena) arena = arena_create();
+    Stager stager = {grouping_create(arena, program), target,
+                     ARENA_ARRAY(arena, int, program->node_count)};
+    for_each_region(program->main, stage_region, &stager);
+    return true;
+}
