@@ -4,6 +4,7 @@
 #include "master/optimise/regions.h"
 
 typedef struct {
+    Arena *scratch;
     int *ordinals; // by value id
 } Sharing;
 
@@ -88,7 +89,7 @@ static void number_values(const Sharing *sharing, Values values, int *next) {
 
 // Returns the region's hash.
 static uint64_t share_region(const Sharing *sharing, Region *region) {
-    g_autofree Candidate *candidates = g_new(Candidate, region->nodes.count + 1);
+    Candidate *candidates = ARENA_ARRAY(sharing->scratch, Candidate, region->nodes.count);
     g_autoptr(GHashTable) seen = g_hash_table_new(candidate_hash, candidates_equal);
     int next_ordinal = 0;
     number_values(sharing, region->parameters, &next_ordinal);
@@ -121,7 +122,8 @@ static uint64_t share_region(const Sharing *sharing, Region *region) {
 
 bool share_subexpressions(Program *program, Error *error) {
     (void)error;
-    g_autofree int *ordinals = g_new0(int, program->value_count + 1);
-    share_region(&(Sharing){ordinals}, program->main);
+    g_autoptr(Arena) scratch = arena_create();
+    share_region(&(Sharing){scratch, ARENA_ARRAY(scratch, int, program->value_count)},
+                 program->main);
     return true;
 }

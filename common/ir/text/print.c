@@ -242,9 +242,9 @@ static void put_totals(GString *out, const Program *program) {
 }
 
 char *program_to_text(const Program *program) {
-    g_autofree int *numbers = g_new0(int, program->value_count + 1);
+    g_autoptr(Arena) scratch = arena_create();
     GString *out = g_string_new(NULL);
-    Printer printer = {out, numbers};
+    Printer printer = {out, ARENA_ARRAY(scratch, int, program->value_count)};
     const Region *main = program->main;
     put_totals(out, program);
     for (int i = 0; i < main->parameters.count; i++) {

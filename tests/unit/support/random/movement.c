@@ -37,7 +37,7 @@ Value *make_broadcast(Generator *g, const Primitive *primitive) {
             dims_append(&a.shape, from.at[axis] == 1 ? any_extent(g) : from.at[axis]);
         }
     }
-    return moved(g, primitive, &a, x);
+    return fits(g, a.shape) ? moved(g, primitive, &a, x) : NULL;
 }
 
 Value *make_transpose(Generator *g, const Primitive *primitive) {
