@@ -10,6 +10,9 @@
 
 typedef double complex Complex;
 
+// Unlike re + im * I, it keeps infinities and the signs of zeros.
+#define PAIR(re, im) __builtin_complex((double)(re), (double)(im))
+
 enum {
     COUNT = 5
 };
@@ -71,15 +74,15 @@ START_TEST(elementwise_arithmetic) {
 END_TEST
 
 START_TEST(extremes_neither_overflow_nor_vanish) {
-    const Complex a[COUNT] = {CMPLX(1e308, 1e308), CMPLX(3e-300, -4e-300), CMPLX(-4, -0.0), 0,
-                              CMPLX(-1e200, 1)};
-    const Complex b[COUNT] = {CMPLX(1e308, -1e308), CMPLX(1e-300, 2e-300), CMPLX(1e-200, 1e200), 5,
-                              CMPLX(1e200, 1e200)};
+    const Complex a[COUNT] = {PAIR(1e308, 1e308), PAIR(3e-300, -4e-300), PAIR(-4, -0.0), 0,
+                              PAIR(-1e200, 1)};
+    const Complex b[COUNT] = {PAIR(1e308, -1e308), PAIR(1e-300, 2e-300), PAIR(1e-200, 1e200), 5,
+                              PAIR(1e200, 1e200)};
     ASSERT_EACH("%y = divide %a %b", a, b, (long double complex)a[i] / b[i]);
     ASSERT_EACH("%r = abs %a" AS_COMPLEX, a, b, cabs(a[i]));
     ASSERT_EACH("%y = sqrt %a", a, b, csqrt(a[i]));
-    const Complex infinite[COUNT] = {CMPLX(NAN, INFINITY), CMPLX(1, -INFINITY), CMPLX(-INFINITY, 1),
-                                     CMPLX(INFINITY, 1), CMPLX(INFINITY, INFINITY)};
+    const Complex infinite[COUNT] = {PAIR(NAN, INFINITY), PAIR(1, -INFINITY), PAIR(-INFINITY, 1),
+                                     PAIR(INFINITY, 1), PAIR(INFINITY, INFINITY)};
     ASSERT_EACH("%r = abs %a" AS_COMPLEX, infinite, b, INFINITY);
     ASSERT_EACH("%y = sqrt %a", infinite, b, csqrt(infinite[i]));
 }
