@@ -5,11 +5,15 @@
 #include "cli/launch/mpirun.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -60,101 +64,155 @@ static bool spawn(const Mpirun *mpirun, const sigset_t *mask, pid_t *child, int 
                 cause->code == G_SPAWN_ERROR_NOENT ? "it is not on the PATH" : cause->message);
 }
 
-// Copies mpirun's output to ours, because mpirun would overlook a full disk and crash on a closed
-// pipe. Returns the errno of a failed write, or 0.
-static void *relay_output(void *descriptor) {
-    int failure = 0;
-    char buffer[BUFSIZ];
-    for (ssize_t bytes; (bytes = read(GPOINTER_TO_INT(descriptor), buffer, sizeof buffer)) > 0;) {
-        if (failure || (fwrite(buffer, (size_t)bytes, 1, stdout) == 1 && fflush(stdout) == 0))
+static GArray *list_children(pid_t parent) {
+    GArray *children = g_array_new(false, false, sizeof(pid_t));
+    g_autofree char *threads = g_strdup_printf("/proc/%d/task", parent);
+    g_autoptr(GDir) folder = g_dir_open(threads, 0, NULL);
+    for (const char *thread; folder && (thread = g_dir_read_name(folder));) {
+        g_autofree char *path = g_build_filename(threads, thread, "children", NULL);
+        g_autofree char *text = NULL;
+        if (!g_file_get_contents(path, &text, NULL, NULL))
             continue;
-        failure = errno;
-        if (failure == EPIPE)
-            kill(getpid(), SIGPIPE); // the kernel's own went to this thread, which blocks it
+        char *rest = text;
+        for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+            g_array_append_val(children, child);
     }
-    close(GPOINTER_TO_INT(descriptor));
-    return GINT_TO_POINTER(failure);
+    return children;
 }
 
-// Returns the signal that asked the job to end, or 0.
-static int supervise(pid_t mpirun, const sigset_t *signals, int *status) {
-    int ending = 0;
-    while (waitpid(mpirun, status, WNOHANG) == 0) {
-        int number = sigwaitinfo(signals, NULL);
-        if (number == SIGTSTP || number == SIGCONT) {
-            kill(mpirun, number);
-            if (number == SIGTSTP)
-                raise(SIGSTOP);
-        } else if (number > 0 && number != SIGCHLD) {
-            kill(mpirun, ending ? SIGKILL : SIGTERM);
-            ending = number;
-        }
-    }
-    return ending;
-}
-
-static char **list_children(void) {
-    g_autofree char *path = g_strdup_printf("/proc/self/task/%d/children", getpid());
-    g_autofree char *text = NULL;
-    return g_strsplit(g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : "", " ",
-                      -1);
+// mpirun could pass the signal on itself, but would print that it does.
+static void signal_ranks(pid_t mpirun, int number) {
+    g_autoptr(GArray) ranks = list_children(mpirun);
+    for (guint i = 0; i < ranks->len; i++)
+        kill(g_array_index(ranks, pid_t, i), number);
 }
 
 // Ranks that mpirun left behind have become this process's children. `strangers` were there before.
-static void end_orphans(char **strangers) {
-    g_auto(GStrv) children = list_children();
-    for (char **child = children; *child; child++) {
-        if (g_strv_contains((const char *const *)strangers, *child))
-            continue;
-        pid_t orphan = (pid_t)strtol(*child, NULL, 10);
-        kill(orphan, SIGKILL);
-        waitpid(orphan, NULL, 0);
+static void end_orphans(const GArray *strangers) {
+    g_autoptr(GArray) children = list_children(getpid());
+    for (guint i = 0; i < children->len; i++) {
+        pid_t child = g_array_index(children, pid_t, i);
+        bool stranger = false;
+        for (guint j = 0; j < strangers->len; j++)
+            stranger |= g_array_index(strangers, pid_t, j) == child;
+        if (!stranger && kill(child, SIGKILL) == 0)
+            waitpid(child, NULL, 0);
     }
 }
 
+// One thread does all of this: with two, mpirun would hear of its parent's death twice.
 typedef struct {
-    int status; // mpirun's, from waitpid
-    int ending; // as supervise returns
-} Outcome;
+    pid_t mpirun; // 0 once it has ended
+    int status;   // then, from waitpid
+    int ending;   // the signal that asked the job to end, or 0
+    GArray *strangers;
 
-static bool run_job(const Mpirun *mpirun, const sigset_t *signals, const sigset_t *mask,
-                    Outcome *outcome, Error *error) {
-    g_auto(GStrv) strangers = list_children();
-    pid_t child;
-    int output;
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!spawn(mpirun, mask, &child, &output, error))
-        return false;
-    GThread *relay = g_thread_new("relay", relay_output, GINT_TO_POINTER(output));
-    outcome->ending = supervise(child, signals, &outcome->status);
-    end_orphans(strangers);
-    if (outcome->ending) {
-        g_thread_unref(relay); // its reader may have stalled, and the process is about to end
-        return true;
+    // mpirun's output passes through here, since it overlooks a full disk and crashes on a closed
+    // pipe. Writes are short and wait for room, so a stalled reader does not hold up signals.
+    int output; // -1 after its end
+    int write_errno;
+    ssize_t pending;
+    char buffer[PIPE_BUF];
+} Job;
+
+static void take_signal(Job *job, int signals) {
+    struct signalfd_siginfo info;
+    if (read(signals, &info, sizeof info) != sizeof info)
+        return;
+    int number = (int)info.ssi_signo;
+    if (number == SIGCHLD) {
+        if (job->mpirun && waitpid(job->mpirun, &job->status, WNOHANG) != 0) {
+            job->mpirun = 0;
+            end_orphans(job->strangers);
+        }
+    } else if (number == SIGTSTP || number == SIGCONT) {
+        signal_ranks(job->mpirun, number == SIGTSTP ? SIGSTOP : SIGCONT);
+        if (number == SIGTSTP)
+            raise(SIGSTOP);
+    } else {
+        if (job->mpirun)
+            kill(job->mpirun, job->ending ? SIGKILL : SIGTERM);
+        job->ending = number;
     }
-    int failure = GPOINTER_TO_INT(g_thread_join(relay));
-    if (!mpirun_explain(mpirun, outcome->status, error))
+}
+
+static void relay_output(Job *job) {
+    if (job->pending > 0) {
+        if (fwrite(job->buffer, (size_t)job->pending, 1, stdout) != 1 || fflush(stdout) != 0)
+            job->write_errno = errno;
+        job->pending = 0;
+        return;
+    }
+    ssize_t bytes = read(job->output, job->buffer, sizeof job->buffer);
+    if (bytes <= 0) {
+        close(job->output);
+        job->output = -1;
+    } else if (!job->write_errno && !job->ending) {
+        job->pending = bytes;
+    }
+}
+
+static void supervise(Job *job, int signals) {
+    while (job->mpirun || (job->output >= 0 && !job->ending)) {
+        struct pollfd events[] = {{signals, POLLIN}, {job->output, POLLIN}};
+        if (job->ending)
+            job->pending = 0;
+        if (job->pending > 0)
+            events[1] = (struct pollfd){STDOUT_FILENO, POLLOUT};
+        poll(events, G_N_ELEMENTS(events), -1);
+        if (events[0].revents)
+            take_signal(job, signals);
+        else if (events[1].revents)
+            relay_output(job);
+    }
+}
+
+static bool run_job(Job *job, const Mpirun *mpirun, int signals, const sigset_t *mask,
+                    Error *error) {
+    if (signals < 0)
+        return FAIL_ERRNO(error, "cannot watch for signals");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (!spawn(mpirun, mask, &job->mpirun, &job->output, error))
         return false;
-    errno = failure;
-    return !failure || FAIL_ERRNO(error, "cannot write to standard output");
+    supervise(job, signals);
+    if (job->ending)
+        return true;
+    if (!mpirun_explain(mpirun, job->status, error))
+        return false;
+    errno = job->write_errno;
+    return errno == 0 || FAIL_ERRNO(error, "cannot write to standard output");
+}
+
+// A closed standard stream's number would go to one of the launcher's own files.
+static void occupy_standard_streams(void) {
+    int spare;
+    do
+        spare = open("/dev/null", O_RDONLY);
+    while (spare >= 0 && spare <= STDERR_FILENO);
+    if (spare >= 0)
+        close(spare);
 }
 
 int launch_workers(int count, char *const *arguments) {
-    sigset_t signals = signals_to_watch();
+    occupy_standard_streams();
+    sigset_t watched = signals_to_watch();
     sigset_t mask;
     signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &signals, &mask);
+    sigprocmask(SIG_BLOCK, &watched, &mask);
+    int signals = signalfd(-1, &watched, SFD_CLOEXEC);
+    Job job = {.strangers = list_children(getpid())};
     Mpirun mpirun;
     Error error;
-    Outcome outcome = {0};
     bool ok = mpirun_prepare(&mpirun, count, arguments, &error) &&
-              run_job(&mpirun, &signals, &mask, &outcome, &error);
+              run_job(&job, &mpirun, signals, &mask, &error);
     mpirun_release(&mpirun);
+    g_array_unref(job.strangers);
+    close(signals);
     // A shell stops its script only if the command died of the interrupt.
-    if (outcome.ending)
-        raise(outcome.ending);
+    if (job.ending)
+        raise(job.ending);
     sigprocmask(SIG_SETMASK, &mask, NULL);
     if (!ok)
         tell("%s", error.message);
-    return ok && !outcome.ending ? WEXITSTATUS(outcome.status) : EXIT_FAILURE;
+    return ok && !job.ending ? WEXITSTATUS(job.status) : EXIT_FAILURE;
 }

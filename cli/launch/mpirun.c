@@ -7,8 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum {
+    FOLDER_BYTES_PER_RANK = 8 << 20
+};
 
 // The library travels inside the program, which so remains a single file.
 __asm__(".pushsection .rodata\n"
@@ -52,6 +57,7 @@ static void compose_environment(Mpirun *mpirun, int ranks) {
     set_variable(mpirun, "OPAL_OUTPUT_STDERR_FD", notes);
     // Jobs that start together would race to make and remove the usual folder.
     set_variable(mpirun, "OMPI_MCA_orte_top_session_dir", mpirun->folder);
+    set_variable(mpirun, "OMPI_MCA_btl_vader_backing_directory", mpirun->folder);
     set_variable(mpirun, "OMPI_MCA_mpi_yield_when_idle", outnumber_processors(ranks) ? "1" : "0");
 }
 
@@ -80,6 +86,14 @@ static bool check_arguments(char *const *arguments, Error *error) {
     return true;
 }
 
+// Open MPI's transport maps a file for each rank, which is best in memory if there is room.
+static const char *choose_parent_folder(int ranks) {
+    struct statvfs space;
+    bool roomy = access("/dev/shm", W_OK) == 0 && statvfs("/dev/shm", &space) == 0 &&
+                 space.f_bavail * space.f_frsize / FOLDER_BYTES_PER_RANK > (unsigned)ranks + 2;
+    return roomy ? "/dev/shm" : g_get_tmp_dir();
+}
+
 bool mpirun_prepare(Mpirun *mpirun, int ranks, char *const *arguments, Error *error) {
     *mpirun = (Mpirun){.preload = memfd_create("preload", 0), .notes = memfd_create("notes", 0)};
     ssize_t bytes = (ssize_t)((uintptr_t)preload_end - (uintptr_t)preload_start);
@@ -88,9 +102,10 @@ bool mpirun_prepare(Mpirun *mpirun, int ranks, char *const *arguments, Error *er
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
     if (!program)
         return FAIL_ERRNO(error, "cannot find this program's own file");
-    g_autofree char *folder = g_build_filename(g_get_tmp_dir(), "shoal-XXXXXX", NULL);
+    const char *parent = choose_parent_folder(ranks);
+    g_autofree char *folder = g_build_filename(parent, "shoal-XXXXXX", NULL);
     if (!g_mkdtemp(folder))
-        return FAIL_ERRNO(error, "cannot make a folder in %s (TMPDIR)", g_get_tmp_dir());
+        return FAIL_ERRNO(error, "cannot make a folder in %s", parent);
     mpirun->folder = g_steal_pointer(&folder);
     compose_environment(mpirun, ranks);
     compose_arguments(mpirun, ranks, program, arguments);

@@ -6,7 +6,7 @@
 typedef struct {
     char **arguments; // ends with NULL, as does the environment
     char **environment;
-    char *folder; // for its sockets and session files
+    char *folder; // for the files that it and the ranks share
     int preload;  // a file that holds preload.c's library
     int notes;    // a file that takes what mpirun itself would print
 } Mpirun;
