@@ -23,10 +23,3 @@ bool obey(Store *store, const Order *order, void *whole, Error *error) {
     cluster_set_busy(store->cluster, false);
     return ok;
 }
-
-bool all_succeed(const Store *store, bool ok, Error *error) {
-    int rank = cluster_rank(store->cluster);
-    if (!ok && rank > 0)
-        error_add_context(error, "worker %d on %s", rank, g_get_host_name());
-    return cluster_agree(store->cluster, ok, NULL, error) && ok;
-}

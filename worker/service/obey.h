@@ -13,4 +13,9 @@ typedef bool Obedience(Store *store, const Order *order, void *whole, Error *err
 Obedience obey_put, obey_read_npy, obey_get, obey_write_npy, obey_relayout, obey_load, obey_run;
 
 // As cluster_agree. A failure on a worker other than the master names that worker.
-bool all_succeed(const Store *store, bool ok, Error *error);
+static inline bool all_succeed(const Store *store, bool ok, Error *error) {
+    int rank = cluster_rank(store->cluster);
+    if (!ok && rank > 0)
+        error_add_context(error, "worker %d on %s", rank, g_get_host_name());
+    return cluster_agree(store->cluster, ok, NULL, error) && ok;
+}

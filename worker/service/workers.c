@@ -182,6 +182,15 @@ bool workers_load(Workers *workers, const Program *program, Handle *out, Error *
     return commission(workers, &order, NULL, out, error);
 }
 
+// Ignores zeros.
+static bool all_are_tensors(const Workers *workers, const Handle *handles, size_t count,
+                            Error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (handles[i] != 0 && !store_shard(workers->store, handles[i], error))
+            return false;
+    return true;
+}
+
 bool workers_run(Workers *workers, Handle program, const Handle *inputs, Handle *outputs,
                  Error *error) {
     const Loaded *loaded = store_program(workers->store, program, error);
@@ -194,9 +203,10 @@ bool workers_run(Workers *workers, Handle program, const Handle *inputs, Handle 
     order.n_inputs = (size_t)ports->inputs.count;
     order.outputs = outputs;
     order.n_outputs = (size_t)ports->outputs.count;
-    for (size_t i = 0; i < order.n_outputs; i++)
-        if (outputs[i] != 0 && !store_shard(workers->store, outputs[i], error))
-            return false;
+    // An unknown handle must not pass for a new one.
+    if (!all_are_tensors(workers, inputs, order.n_inputs, error) ||
+        !all_are_tensors(workers, outputs, order.n_outputs, error))
+        return false;
     for (size_t i = 0; i < order.n_outputs; i++) {
         int updated = loaded->updated_inputs[i];
         if (outputs[i] == 0)

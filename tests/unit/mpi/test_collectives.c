@@ -83,7 +83,8 @@ static int compare_ranked(const void *a, const void *b) {
 
 static void fill_top_k(Tensor *mine, Tensor *expected) {
     int64_t k = mine->type.shape.at[mine->type.shape.rank - 2];
-    g_autofree Ranked *all = g_new(Ranked, k * workers);
+    g_autoptr(Arena) arena = arena_create();
+    Ranked *all = ARENA_ARRAY(arena, Ranked, k * workers);
     for (int64_t list = 0; list * k * RANKED_FIELDS < tensor_count(mine); list++) {
         for (int64_t i = 0; i < k * workers; i++)
             all[i] = candidate((int)(i / k), list, i % k);
