@@ -18,6 +18,7 @@ static const Pass passes[] = {
     {"fold", fold_constants},
     {"share", share_subexpressions},
     {"simplify", simplify},
+    {"fold-scales", fold_scales},
     {"fold", fold_constants},
     {"share", share_subexpressions},
     {"prune", prune},
