@@ -35,12 +35,6 @@ START_TEST(every_primitive_and_dtype_is_generated) {
 }
 END_TEST
 
-static void assert_agreement(Runner runner, void *context) {
-    Range seeds = seed_range(SEEDS);
-    for (int64_t seed = seeds.start; seed < seeds.end; seed++)
-        ck_assert_msg(runner_agrees((uint32_t)seed, runner, context), "seed %d", (int)seed);
-}
-
 static bool run_through_text(void *context, Program *program, const Bindings *inputs, Arena *arena,
                              Tensors *outputs, Error *error) {
     (void)context;
@@ -56,18 +50,18 @@ static bool run_through_text(void *context, Program *program, const Bindings *in
 }
 
 START_TEST(text_keeps_the_program) {
-    assert_agreement(run_through_text, NULL);
+    ck_assert_int_eq(count_disagreements(seed_range(SEEDS), run_through_text, NULL), 0);
 }
 END_TEST
 
 // Plain evaluation needs expand_complex, which comes last where the passes should meet complex
-// values. fold_scales is absent, because it changes rounding.
+// values.
 static Pass pipelines[][8] = {
     {prune, expand_complex},
     {fold_constants, expand_complex},
     {share_subexpressions, expand_complex},
     {lift_constants, expand_complex},
-    {simplify, expand_complex},
+    {simplify, fold_scales, expand_complex},
     {expand_complex, share_subexpressions, simplify, share_subexpressions, simplify, lift_constants,
      prune},
 };
@@ -81,7 +75,7 @@ static bool run_passes(void *context, Program *program, const Bindings *inputs, 
 }
 
 START_TEST(passes_keep_the_meaning) {
-    assert_agreement(run_passes, pipelines[_i]);
+    ck_assert_int_eq(count_disagreements(seed_range(SEEDS), run_passes, pipelines[_i]), 0);
 }
 END_TEST
 

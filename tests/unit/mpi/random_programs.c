@@ -109,16 +109,11 @@ static bool write_digests(Cluster *cluster, uint32_t seed, FILE *file) {
 }
 
 static int count_failures(Cluster *cluster, FILE *digests) {
-    int failures = 0;
     Range seeds = seed_range(USUAL_SEEDS);
-    for (int64_t seed = seeds.start; seed < seeds.end; seed++) {
-        // Said beforehand, in case it crashes.
-        printf("%" PRId64 "%c", seed, seed % 20 == 19 ? '\n' : ' ');
-        fflush(stdout);
-        failures += digests ? !write_digests(cluster, (uint32_t)seed, digests)
-                            : !runner_agrees((uint32_t)seed, run_on_workers, cluster);
-    }
-    printf("\n%d of %" PRId64 " programs failed\n", failures, seeds.end - seeds.start);
+    int failures = digests ? 0 : count_disagreements(seeds, run_on_workers, cluster);
+    for (int64_t seed = seeds.start; digests && seed < seeds.end; seed++)
+        failures += !write_digests(cluster, (uint32_t)seed, digests);
+    printf("%d of %" PRId64 " programs failed\n", failures, seeds.end - seeds.start);
     return failures;
 }
 

@@ -1,3 +1,4 @@
+#include "common/ir/evaluate.h"
 #include "tests/unit/support/random/generator.h"
 
 #include <math.h>
@@ -116,6 +117,29 @@ static double make_factors(Generator *g, Value **x, Dims shape, int64_t terms, V
     return 2 * bound_of(g, *x) * bound_of(g, *y) * (double)MAX(terms, 1);
 }
 
+static Value *channel_constants(Generator *g, const Value *product) {
+    Type type = product->type;
+    type.shape = dims_slice(type.shape, type.shape.rank - !one_in(g, 4), MAX_RANK);
+    return build_constant(g->b, tensor_of_small_integers(g->b->program->arena, g->random, type, 1));
+}
+
+// The compiler folds later constants into constant weights, which changes rounding. So here such
+// a product gets constants that are exact, and then an activation that no others can cross.
+static Value *as_layer(Generator *g, Value *product, Value *x, Value *y, double bound) {
+    Builder *b = g->b;
+    bool has_weights =
+        g->depth > 0 || value_constant(b->program, x) || value_constant(b->program, y);
+    if (!has_weights || !dtype_is(product->type.dtype, KIND_FLOAT))
+        return with_bound(g, product, bound);
+    int steps = between(g, 0, 3);
+    for (int i = 0; i < steps; i++) {
+        const Primitive *step = one_in(g, 2) ? &prim_multiply : &prim_subtract;
+        product = build_binary(b, step, product, channel_constants(g, product));
+    }
+    product = build_binary(b, &prim_maximum, product, build_real(b, product->type.dtype, -99));
+    return with_bound(g, product, bound + steps);
+}
+
 static bool is_affordable(const Generator *g, double multiplications) {
     return multiplications <= 16 * (double)g->max_elements;
 }
@@ -138,7 +162,7 @@ Value *make_dot(Generator *g, const Primitive *primitive) {
     double bound = make_factors(g, &x, right, depth, &y);
     Value *product = one_in(g, 2) ? build_dot(g->b, x, y, transpose_x, transpose_y)
                                   : build_dot(g->b, y, x, !transpose_y, !transpose_x);
-    return with_bound(g, product, bound);
+    return as_layer(g, product, x, y, bound);
 }
 
 Value *make_convolution(Generator *g, const Primitive *primitive) {
@@ -168,7 +192,7 @@ Value *make_convolution(Generator *g, const Primitive *primitive) {
         return NULL;
     Value *weights;
     double bound = make_factors(g, &x, filter, terms, &weights);
-    return with_bound(g, build_convolution(g->b, x, weights, &a), bound);
+    return as_layer(g, build_convolution(g->b, x, weights, &a), x, weights, bound);
 }
 
 Value *make_top_k(Generator *g, const Primitive *primitive) {

@@ -3,8 +3,10 @@
 #include "master/optimise/optimise.h"
 #include "tests/unit/support/random/random_program.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     ALL_OUTPUTS = -1,
@@ -61,7 +63,7 @@ static void print_trial(Trial trial, const Error *error) {
         fprintf(stderr, "    %.*s\n", MAX_PRINTED_LINE, *line);
 }
 
-bool runner_agrees(uint32_t seed, Runner runner, void *context) {
+static bool runner_agrees(uint32_t seed, Runner runner, void *context) {
     Trial trial = {{.seed = seed}, ALL_OUTPUTS};
     Error error;
     if (trial_agrees(trial, runner, context, &error))
@@ -88,4 +90,24 @@ bool runner_agrees(uint32_t seed, Runner runner, void *context) {
     }
     print_trial(trial, &error);
     return false;
+}
+
+static char last_words[64];
+
+static void say_last_words(int number) {
+    (void)!write(STDERR_FILENO, last_words, strlen(last_words));
+    raise(number);
+}
+
+int count_disagreements(Range seeds, Runner runner, void *context) {
+    static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGTERM};
+    struct sigaction action = {.sa_handler = say_last_words, .sa_flags = (int)SA_RESETHAND};
+    for (size_t i = 0; i < G_N_ELEMENTS(fatal); i++)
+        sigaction(fatal[i], &action, NULL);
+    int count = 0;
+    for (int64_t seed = seeds.start; seed < seeds.end; seed++) {
+        snprintf(last_words, sizeof last_words, "seed %u ended the process\n", (uint32_t)seed);
+        count += !runner_agrees((uint32_t)seed, runner, context);
+    }
+    return count;
 }

@@ -33,6 +33,7 @@ Range seed_range(int usual_count);
 typedef bool (*Runner)(void *context, Program *program, const Bindings *inputs, Arena *arena,
                        Tensors *outputs, Error *error);
 
-// Whether the runner gives what plain evaluation does, failure included. If not, it prints the
-// shortest beginning of the program that is wrong, cut down to the wrong output if that is enough.
-bool runner_agrees(uint32_t seed, Runner runner, void *context);
+// Counts the programs for which the runner does not give what plain evaluation does, failure
+// included. For each it prints the shortest beginning of the program that is wrong, cut down to
+// the wrong output if that is enough. A crash prints its seed.
+int count_disagreements(Range seeds, Runner runner, void *context);

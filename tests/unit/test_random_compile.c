@@ -1,0 +1,45 @@
+// The compiler on random programs, with no cluster: each pass leaves a valid program, and plain
+// evaluation of the last one, read back from its text, gives the first one's results.
+#include "common/ir/text.h"
+#include "common/ir/verify.h"
+#include "master/compile.h"
+#include "tests/unit/support/random/random_program.h"
+#include "tests/unit/support/suite.h"
+
+enum {
+    SEEDS = 150
+};
+
+static Target targets[] = {
+    {.workers = 1, .threads = 4},
+    {.workers = 3, .threads = 2, .window_bytes = 1 << 20, .split_always = true},
+    {.workers = 64, .threads = 1, .reproducible = true},
+};
+
+static bool verify_pass(void *context, const char *pass, const Program *program, Error *error) {
+    (void)context;
+    return program_verify(program, error) || FAIL_IN(error, "after %s", pass);
+}
+
+static bool run_compiled(void *context, Program *program, const Bindings *inputs, Arena *arena,
+                         Tensors *outputs, Error *error) {
+    if (!compile_program(program, context, &(CompileObserver){verify_pass}, error))
+        return false;
+    g_autofree char *text = program_to_text(program);
+    Program *sent = program_from_text(text, error);
+    if (!sent)
+        return false;
+    arena_adopt(arena, sent, (void (*)(void *))program_free);
+    for (int i = 0; i < sent->inputs.count; i++)
+        sent->inputs.at[i].tensor = program->inputs.at[i].tensor;
+    return evaluate_program(arena, sent, inputs, outputs, error);
+}
+
+START_TEST(compiling_keeps_the_meaning) {
+    ck_assert_int_eq(count_disagreements(seed_range(SEEDS), run_compiled, &targets[_i]), 0);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, compiling_keeps_the_meaning, 0, G_N_ELEMENTS(targets));
+}
