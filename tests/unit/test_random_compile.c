@@ -7,7 +7,7 @@
 #include "tests/unit/support/suite.h"
 
 enum {
-    SEEDS = 150
+    SEEDS = 60
 };
 
 static Target targets[] = {

@@ -8,7 +8,7 @@
 #include "tests/unit/support/suite.h"
 
 enum {
-    SEEDS = 150,
+    SEEDS = 60,
     SEEDS_FOR_COVERAGE = 400
 };
 

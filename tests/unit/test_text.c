@@ -2,6 +2,7 @@
 #include "common/ir/text.h"
 #include "common/ir/verify.h"
 #include "common/primitives/primitives.h"
+#include "master/compile.h"
 #include "tests/unit/support/passes.h"
 #include "tests/unit/support/random/random_program.h"
 #include "tests/unit/support/suite.h"
@@ -148,11 +149,14 @@ START_TEST(damaged_text_is_survived) {
         g_autoptr(GRand) random = g_rand_new_with_seed((guint32)seed);
         g_autoptr(Program) source =
             random_program((Recipe){(uint32_t)seed, .max_steps = 3}).program;
+        Error error;
+        Target target = {.workers = 2, .threads = 2, .split_always = true};
+        ASSERT_OK(seed % 2 == 0 || compile_program(source, &target, NULL, &error), error);
         g_autofree char *whole = seed % 8 == 0 ? g_strdup(annotated) : program_to_text(source);
         for (int attempt = 0; attempt < 100 && *whole && strlen(whole) < 5000; attempt++) {
             g_autoptr(GString) text = g_string_new(whole);
             damage(random, text);
-            Error error = {0};
+            error.message[0] = '\0';
             g_autoptr(Program) program = program_from_text(text->str, &error);
             g_autofree char *printed = program ? program_to_text(program) : NULL;
             g_autoptr(Program) again = printed ? program_from_text(printed, &error) : NULL;

@@ -144,14 +144,33 @@ static bool is_affordable(const Generator *g, double multiplications) {
     return multiplications <= 16 * (double)g->max_elements;
 }
 
+// These two go with weights that are too many for the cache, and so reach the library.
+static Value *wide_matrix(Generator *g, bool transposed) {
+    int rows = between(g, 5, 20);
+    int depth = between(g, 260, 330);
+    Dims batch = one_in(g, 4) ? DIMS(2) : NO_DIMS;
+    Dims matrix = transposed ? DIMS(depth, rows) : DIMS(rows, depth);
+    return value_of_type(g, (Type){DTYPE_F32, dims_join(batch, matrix)});
+}
+
+static Value *wide_image(Generator *g) {
+    Dims shape = DIMS(between(g, 1, 3));
+    for (int spatial = between(g, 1, 2); spatial > 0; spatial--)
+        dims_append(&shape, between(g, 2, 4));
+    dims_append(&shape, between(g, 100, 130));
+    return value_of_type(g, (Type){DTYPE_F32, shape});
+}
+
 Value *make_dot(Generator *g, const Primitive *primitive) {
     (void)primitive;
-    Value *x = any_value(g, one_in(g, 2) ? KIND_FLOAT : KIND_NUMBER, 2);
-    Dims left = x->type.shape;
     bool transpose_x = one_in(g, 3);
+    bool is_wide = g->is_large && one_in(g, 2);
+    Value *x = is_wide ? wide_matrix(g, transpose_x)
+                       : any_value(g, one_in(g, 2) ? KIND_FLOAT : KIND_NUMBER, 2);
+    Dims left = x->type.shape;
     bool transpose_y = one_in(g, 3);
     int64_t depth = left.at[left.rank - 1 - transpose_x];
-    int64_t columns = any_extent(g);
+    int64_t columns = is_wide ? between(g, 260, 330) : any_extent(g);
     Dims batch = dims_slice(left, 0, left.rank - 2);
     Dims right = dims_join(batch, transpose_y ? DIMS(columns, depth) : DIMS(depth, columns));
     Dims result = dims_join(batch, DIMS(left.at[left.rank - 2 + transpose_x], columns));
@@ -167,10 +186,14 @@ Value *make_dot(Generator *g, const Primitive *primitive) {
 
 Value *make_convolution(Generator *g, const Primitive *primitive) {
     (void)primitive;
-    Value *x = any_value(g, one_in(g, 2) ? KIND_FLOAT : KIND_NUMBER, between(g, 3, 4));
+    bool is_wide = g->is_large && one_in(g, 2);
+    unsigned kinds = one_in(g, 2) ? KIND_FLOAT : KIND_NUMBER;
+    Value *x = is_wide ? wide_image(g) : any_value(g, kinds, between(g, 3, 4));
     int spatial = x->type.shape.rank - 2;
     int64_t channels = x->type.shape.at[spatial + 1];
-    int64_t groups = one_in(g, 4) ? channels : channels % 2 == 0 && one_in(g, 2) ? 2 : 1;
+    int64_t groups = 1;
+    if (!is_wide && one_in(g, 2))
+        groups = channels % 2 == 0 && one_in(g, 2) ? 2 : channels;
     if (channels == 0)
         return NULL;
     Attributes a = {0};
@@ -182,11 +205,13 @@ Value *make_convolution(Generator *g, const Primitive *primitive) {
         dims_append(&a.dilations, one_in(g, 5) ? 2 : 1);
         dims_append(&a.low, between(g, 0, filter.at[i] - !one_in(g, 8)));
         dims_append(&a.high, between(g, 0, filter.at[i] - !one_in(g, 8)));
-        places *= (double)(x->type.shape.at[1 + i] + a.low.at[i] + a.high.at[i]);
+        int64_t padded = x->type.shape.at[1 + i] + a.low.at[i] + a.high.at[i];
+        places *= (double)MAX(padded - filter.at[i] + 1, 1) / (double)a.strides.at[i];
     }
     dims_append(&filter, channels / groups);
     int64_t terms = dims_product(filter);
-    dims_append(&filter, groups * between(g, 1, groups > 1 ? 2 : 18));
+    dims_append(&filter, is_wide ? between(g, 70000, 80000) / terms
+                                 : groups * between(g, 1, groups > 1 ? 2 : 18));
     // Plain evaluation takes longer over a convolution's term than over a product's.
     if (!fits(g, filter) || !is_affordable(g, 2 * places * (double)dims_product(filter)))
         return NULL;

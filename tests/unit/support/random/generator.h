@@ -19,6 +19,7 @@ typedef struct {
     int depth;                     // of the region being built
     int64_t palette[PALETTE_SIZE]; // the usual extents, few so that shapes meet again
     int64_t max_elements;
+    bool is_large; // enough for blocks, threads and the library
 } Generator;
 
 // Adds some nodes, one of them with the primitive. Returns a value for the pool, or NULL.

@@ -108,7 +108,7 @@ void generate_step(Generator *g) {
 
 // Most programs are small. Some have vectors' worth, and a few have blocks' and threads' worth.
 static void choose_sizes(Generator *g) {
-    bool is_large = one_in(g, 10);
+    bool is_large = g->is_large = one_in(g, 6);
     bool is_middling = one_in(g, 3);
     g->max_elements = is_large ? 300000 : is_middling ? 12000 : 1500;
     g->palette[0] = between(g, 2, 4);
