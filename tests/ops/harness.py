@@ -1,0 +1,244 @@
+"""Compares ops with TensorFlow. A test file lists cases, one to a line:
+
+    test_values = agreement(
+        case(tf.nn.relu, reals(3, 4)),
+        case(lambda x: tf.reduce_sum(x, 1), reals(5, 0, dtype=np.float64)),
+        case(tf.raw_ops.MatMul, a=reals(2, 3), b=reals(2, 3), transpose_b=True),
+    )
+    test_refusals = refusals(
+        ("axis 2 is not in", case(lambda x: tf.reduce_sum(x, 2), reals(3, 4))),
+    )
+
+NumPy arrays and scalars are fed; any other argument is passed as it is. A test's cases make one
+graph, which runs once on each cluster, after its variables' initialisers.
+"""
+
+import inspect
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from support import ONE, Cluster
+from support.runner import load
+
+tf1 = tf.compat.v1
+
+FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
+SIGNED = [np.int8, np.int16, np.int32, np.int64]
+UNSIGNED = [np.uint8, np.uint16, np.uint32, np.uint64]
+COMPLEX = [np.complex64, np.complex128]
+EDGES = np.float32([0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e30, -1e30, np.inf, -np.inf, np.nan])
+
+# Relative and absolute. Other dtypes must be equal.
+TOLERANCES = {
+    "float16": 4e-3,
+    "bfloat16": 3e-2,
+    "float32": 1e-5,
+    "complex64": 1e-5,
+    "float64": 1e-12,
+    "complex128": 1e-12,
+}
+
+_generators = {}
+
+
+def _generator():
+    """One for each test file, so that its numbers do not depend on which other files are run."""
+    name = _caller().partition(":")[0]
+    return _generators.setdefault(name, np.random.default_rng(zlib.crc32(name.encode())))
+
+
+def _caller():
+    frame = inspect.currentframe()
+    while frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+
+
+def reals(*shape, dtype=np.float32, low=-2.0, high=2.0):
+    """Uniform floats or complex numbers."""
+    values = _generator().uniform(low, high, shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * _generator().uniform(low, high, shape)
+    return np.asarray(values).astype(dtype)
+
+
+def integers(*shape, dtype=np.int32, low=0, high=10):
+    """From low to high - 1."""
+    return np.asarray(_generator().integers(low, high, shape)).astype(dtype)
+
+
+def booleans(*shape):
+    return integers(*shape, dtype=bool, high=2)
+
+
+@dataclass(frozen=True)
+class Case:
+    function: object
+    arguments: tuple
+    keywords: dict
+    place: str  # file:line
+    tolerance: float | None = None
+    expected: object = None
+    old_control_flow: bool = False
+
+    def within(self, tolerance):
+        """For a result that rounds more than one operation does."""
+        return replace(self, tolerance=tolerance)
+
+    def gives(self, *expected):
+        """For where TensorFlow cannot be the reference."""
+        return replace(self, expected=expected)
+
+    def with_switches(self):
+        """Builds control flow as TensorFlow 1 did."""
+        return replace(self, old_control_flow=True)
+
+    def __str__(self):
+        def brief(value):
+            return f"{value.dtype}{list(value.shape)}" if _is_fed(value) else f"{value!r:.40}"
+
+        words = [brief(value) for value in self.arguments]
+        words += [f"{name}={brief(value)}" for name, value in self.keywords.items()]
+        return f"{self.place} {getattr(self.function, '__name__', '')}({', '.join(words)})"
+
+
+def case(function, /, *arguments, **keywords):
+    return Case(function, arguments, keywords, _caller())
+
+
+def _is_fed(value):
+    return isinstance(value, np.ndarray | np.generic | ml_dtypes.bfloat16)
+
+
+class Batch:
+    """One graph for some cases. Without shapes, TensorFlow lets wrong ones into the graph."""
+
+    def __init__(self, cases, with_shapes=True):
+        self.cases = cases
+        self.with_shapes = with_shapes
+        self.feeds = {}
+        self.graph = tf.Graph()
+        with self.graph.as_default():
+            self.fetches = [self._add(case) for case in cases]
+            self.init = tf1.global_variables_initializer().name
+
+    def _argument(self, value):
+        if isinstance(value, list) and any(map(_is_fed, value)):
+            return [self._argument(item) for item in value]
+        if not _is_fed(value):
+            return value
+        array = np.asarray(value)
+        placeholder = tf1.placeholder(array.dtype, array.shape if self.with_shapes else None)
+        self.feeds[placeholder.name] = array
+        return placeholder
+
+    def _add(self, case):
+        if case.old_control_flow:
+            tf1.disable_control_flow_v2()
+        try:
+            with tf.name_scope(case.place.replace(".py:", "_")):
+                arguments = [self._argument(value) for value in case.arguments]
+                keywords = {name: self._argument(value) for name, value in case.keywords.items()}
+                results = tf.nest.flatten(case.function(*arguments, **keywords))
+                return [tf.convert_to_tensor(result).name for result in results]
+        finally:
+            tf1.enable_control_flow_v2()
+
+    def expected(self):
+        config = tf1.ConfigProto(inter_op_parallelism_threads=1)
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        pairs = list(zip(self.cases, self.fetches, strict=True))
+        with tf1.Session(graph=self.graph, config=config) as session:
+            session.run(self.init, self.feeds)
+            values = session.run([[] if c.expected else names for c, names in pairs], self.feeds)
+        return [c.expected or value for c, value in zip(self.cases, values, strict=True)]
+
+    def attempt(self, shoal, cluster):
+        """Returns the Result, and each case's arrays if the run succeeded."""
+        paths = {name: shoal.new_path(".npy") for names in self.fetches for name in names}
+        fetches = [f"{name}={path}" for name, path in paths.items()]
+        flags = ["--init", self.init] if self.graph.get_collection("variables") else []
+        result = shoal.attempt(self.graph, self.feeds, fetches, *flags, on=cluster, timeout=120)
+        if result.status != 0:
+            return result, None
+        return result, [[load(paths[name]) for name in names] for names in self.fetches]
+
+
+def _difference(case, got, expected):
+    """What is wrong with one result, or None."""
+    expected = np.asarray(expected)
+    if expected.dtype.names:  # a quantised dtype
+        expected = expected.view(expected.dtype[0])
+    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        return f"got {got.dtype}{list(got.shape)}, not {expected.dtype}{list(expected.shape)}"
+    tolerance = TOLERANCES.get(got.dtype.name) if case.tolerance is None else case.tolerance
+    if tolerance is None:
+        wrong = got != expected
+    else:
+        wide = (
+            array.astype(complex if got.dtype.kind == "c" else float) for array in (got, expected)
+        )
+        wrong = ~np.isclose(*wide, rtol=tolerance, atol=tolerance, equal_nan=True)
+    if not wrong.any():
+        return None
+    first = tuple(np.argwhere(wrong)[0])
+    return (
+        f"{wrong.sum()} of {wrong.size} differ; at {first} got {got[first]}, not {expected[first]}"
+    )
+
+
+def _faults(batch, expected, shoal, cluster):
+    result, arrays = batch.attempt(shoal, cluster)
+    if arrays is None and len(batch.cases) == 1:
+        return [f"{batch.cases[0]}: status {result.status}: {result.stderr.strip()}"]
+    if arrays is None:
+        middle = len(batch.cases) // 2
+        faults = []
+        for half in (slice(middle), slice(middle, None)):
+            faults += _faults(Batch(batch.cases[half]), expected[half], shoal, cluster)
+        return faults or [f"the cases fail only together: {result.stderr.strip()}"]
+    return [
+        f"{case}, result {index}: {difference}"
+        for case, results, wanted in zip(batch.cases, arrays, expected, strict=True)
+        for index, pair in enumerate(zip(results, wanted, strict=True))
+        if (difference := _difference(case, *pair))
+    ]
+
+
+def agreement(*cases):
+    """A test that every case gives TensorFlow's results, on one worker and split among three."""
+    reference = []
+
+    @pytest.mark.parametrize("on", [ONE, Cluster(3, split=True)], ids=str)
+    def test(shoal, on):
+        if not reference:
+            batch = Batch(cases)
+            reference.extend([batch, batch.expected()])
+        if faults := _faults(*reference, shoal, on):
+            pytest.fail("\n".join(faults), pytrace=False)
+
+    return test
+
+
+def refusals(*pairs):
+    """A test that each (words, case) fails with those words, and with the name of its node."""
+
+    def test(shoal):
+        faults = []
+        for words, case in pairs:
+            result, _ = Batch([case], with_shapes=False).attempt(shoal, ONE)
+            node = case.place.replace(".py:", "_")
+            if result.status not in (1, 3) or not (
+                words in result.stderr and node in result.stderr
+            ):
+                faults.append(f"{case}: status {result.status}: {result.stderr.strip()}")
+        if faults:
+            pytest.fail("\n".join(faults), pytrace=False)
+
+    return test
