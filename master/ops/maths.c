@@ -68,6 +68,23 @@ Value *build_copy_sign(Builder *b, Value *magnitude, Value *sign) {
     return build_bitcast(b, joined, dtype_of(sign));
 }
 
+// exp(|x|) / 2, which is finite a little further than exp is.
+static Value *half_exp(Builder *b, Value *x) {
+    Value *root = build_unary(b, &prim_exp, build_times(b, build_magnitude(b, x), 0.5));
+    return build_multiply(b, build_times(b, root, 0.5), root);
+}
+
+Value *build_cosh(Builder *b, Value *x) {
+    Value *half = half_exp(b, x);
+    return build_add(b, half, build_divide(b, build_like(b, x, 0.25), half));
+}
+
+Value *build_sinh(Builder *b, Value *x) {
+    Value *size = build_magnitude(b, x), *t = build_unary(b, &prim_expm1, size);
+    Value *near = build_times(b, build_add(b, t, build_divide(b, t, build_plus(b, t, 1))), 0.5);
+    return build_copy_sign(b, build_select(b, build_above(b, size, 80), half_exp(b, x), near), x);
+}
+
 Value *build_real_part(Builder *b, Value *z) {
     return build_unary(b, &prim_real, z);
 }

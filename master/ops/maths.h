@@ -23,6 +23,8 @@ Value *build_root(Builder *b, Value *x);
 Value *build_is_whole(Builder *b, Value *x);
 Value *build_round_away(Builder *b, Value *x); // halves away from zero
 Value *build_copy_sign(Builder *b, Value *magnitude, Value *sign);
+Value *build_sinh(Builder *b, Value *x); // of real floats
+Value *build_cosh(Builder *b, Value *x);
 
 Value *build_real_part(Builder *b, Value *z);
 Value *build_imaginary_part(Builder *b, Value *z);

@@ -99,12 +99,11 @@ static Value *softsign_gradient(Builder *b, Value *dy, Value *x) {
 }
 
 static Value *sigmoid_gradient(Builder *b, Value *y, Value *dy) {
-    Value *factor = build_conjugate(b, y);
-    return build_multiply(b, build_multiply(b, dy, factor), build_from(b, 1, factor));
+    return build_multiply(b, build_multiply(b, dy, y), build_from(b, 1, y));
 }
 
 static Value *tanh_gradient(Builder *b, Value *y, Value *dy) {
-    return build_multiply(b, dy, build_from(b, 1, build_square(b, build_conjugate(b, y))));
+    return build_multiply(b, dy, build_from(b, 1, build_square(b, y)));
 }
 
 const OpSpec activation_ops[] = {

@@ -174,10 +174,7 @@ static Interval round_trip_range(Op *op, Value *x) {
     if (!op_flag(op, "range_given"))
         return (Interval){build_reduce_keeping(b, x, shared_axes(x, axis), COMBINE_MIN),
                           build_reduce_keeping(b, x, shared_axes(x, axis), COMBINE_MAX)};
-    if (op->inputs.count > 1)
-        return ordered(b, input_range(op, 1, x, axis));
-    return ordered(b, (Interval){build_like(b, x, op_real(op, "input_min")),
-                                 build_like(b, x, op_real(op, "input_max"))});
+    return ordered(b, input_range(op, 1, x, axis));
 }
 
 // The end of the range that limits the scale stays, and the other moves out to its last level.
@@ -307,9 +304,6 @@ const OpSpec quantisation_ops[] = {
      .variant = RANGE_PER_CHANNEL},
     {"FakeQuantWithMinMaxVarsPerChannelGradient", "gradients inputs min max", FAKE_GRADIENTS, FAKE,
      lower_fake_gradient, .variant = RANGE_PER_CHANNEL},
-    {"QuantizeAndDequantize", "input", "output",
-     ROUND_TRIP "num_bits=8 range_given=false round_mode=HALF_TO_EVEN input_min=0 input_max=0",
-     lower_round_trip},
     {"QuantizeAndDequantizeV2", "input input_min input_max", "output",
      ROUND_TRIP "num_bits=8 range_given=false round_mode=HALF_TO_EVEN", lower_round_trip},
     {"QuantizeAndDequantizeV3", "input input_min input_max num_bits", "output",

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-// From here on, x * x + 1 is x * x in float64.
-#define HUGE_ARGUMENT 0x1p28
+// From here on x + 1 is x in float64, and up to here x * x is finite in float32.
+#define HUGE_ARGUMENT 0x1p60
 
 typedef Value *(*Unary)(Builder *b, Value *x);
 
@@ -36,38 +36,14 @@ static Value *angle(Builder *b, Value *y, Value *x) {
     return build_binary(b, &prim_atan2, y, x);
 }
 
-// exp(|x|) / 2, which is finite a little further than exp is.
-static Value *half_exp(Builder *b, Value *x) {
-    Value *root = build_unary(b, &prim_exp, build_times(b, build_magnitude(b, x), 0.5));
-    return build_multiply(b, build_times(b, root, 0.5), root);
-}
-
-static Value *real_cosh(Builder *b, Value *x) {
-    Value *half = half_exp(b, x);
-    return build_add(b, half, build_divide(b, build_like(b, x, 0.25), half));
-}
-
-static Value *real_sinh(Builder *b, Value *x) {
-    Value *size = build_magnitude(b, x), *t = build_unary(b, &prim_expm1, size);
-    Value *near = build_times(b, build_add(b, t, build_divide(b, t, build_plus(b, t, 1))), 0.5);
-    return build_copy_sign(b, build_select(b, build_above(b, size, 80), half_exp(b, x), near), x);
-}
-
-// f(x) cos y + i f'(x) sin y
-static Value *hyperbolic(Builder *b, Unary f, Unary derivative, Value *z) {
-    if (!is_kind(z, KIND_COMPLEX))
-        return f(b, z);
-    Value *x = build_real_part(b, z), *y = build_imaginary_part(b, z);
-    return build_complex(b, build_multiply(b, f(b, x), build_unary(b, &prim_cos, y)),
-                         build_multiply(b, derivative(b, x), build_unary(b, &prim_sin, y)));
-}
-
 static Value *sinh_of(Builder *b, Value *x) {
-    return hyperbolic(b, real_sinh, real_cosh, x);
+    if (is_kind(x, KIND_COMPLEX))
+        return over_i(b, build_unary(b, &prim_sin, times_i(b, x)));
+    return build_sinh(b, x);
 }
 
 static Value *cosh_of(Builder *b, Value *x) {
-    return hyperbolic(b, real_cosh, real_sinh, x);
+    return is_kind(x, KIND_COMPLEX) ? build_unary(b, &prim_cos, times_i(b, x)) : build_cosh(b, x);
 }
 
 static Value *tan_of(Builder *b, Value *x) {

@@ -195,7 +195,8 @@ bool expand_complex(Program *program, Error *error) {
         {NULL, part_by_part},
         {0},
     };
-    static const Rule *const tables[] = {complex_arithmetic_rules, structure_rules, NULL};
+    static const Rule *const tables[] = {complex_arithmetic_rules, complex_function_rules,
+                                         structure_rules, NULL};
     return apply_rules(program, (RuleSet){tables, .complex = true}, error) &&
            interleave_outputs(program, error);
 }

@@ -19,3 +19,4 @@ static inline bool is_complex(const Value *value) {
 }
 
 extern const Rule complex_arithmetic_rules[];
+extern const Rule complex_function_rules[];
