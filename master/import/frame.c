@@ -121,7 +121,8 @@ static Edges call(Importer *importer, Builder *b, const char *name, const AttrMa
                       function->def->signature->n_input_arg, arguments.count);
     if (!function || b->failed)
         return (Edges){0};
-    Frame frame = {importer, itinerary_of(importer, function, b->error), attributes};
+    Frame frame = {importer, itinerary_of(importer, function, b->error), attributes,
+                   .function = name};
     if (!frame.itinerary) {
         error_add_context(b->error, "function '%.200s'", name);
         b->failed = true;

@@ -1,5 +1,7 @@
 // Random numbers. An entry's variant says where its stream comes from, and the lowering says what
 // is drawn from it.
+#include "common/base/numbers.h"
+#include "master/import/frame.h"
 #include "master/ops/philox.h"
 #include "master/ops/state.h"
 
@@ -47,8 +49,9 @@ static Stream seeded_stream(Op *op, int input) {
 static Stream counted_stream(Op *op, int64_t blocks) {
     Builder *b = op->b;
     int64_t key = op_int(op, "seed"), second = op_int(op, "seed2");
-    const char *name =
-        arena_printf(op->arena, "%s/.random_blocks.%" PRId64 ".%" PRId64, op->name, key, second);
+    const char *function = op->frame && op->frame->function ? op->frame->function : "";
+    const char *name = arena_printf(op->arena, ".random/%s/%s/%" PRId64 ".%" PRId64, function,
+                                    op->name, key, second);
     if (key == 0 && second == 0)
         key = (int64_t)XXH3_64bits(name, strlen(name));
     Resource *counter = state_share(op->state, RESOURCE_VARIABLE, name);
@@ -143,7 +146,7 @@ static Value *lower_multinomial(Op *op) {
         build_subtract(b, logits, build_reduce_keeping(b, logits, DIMS(1), COMBINE_MAX));
     Value *weights = build_override(b, absent, 0, build_unary(b, &prim_exp, shifted));
     Value *totals = build_scan(b, weights, 1, COMBINE_SUM, false);
-    int64_t words = (samples + 3) / 4 * 4 * (dtype_of(op_input(op, 0)) == DTYPE_F64 ? 2 : 1);
+    int64_t words = 2 * round_up(samples, 4);
     Stream stream = op_stream(op, 2, type.shape.at[0] * words * BLOCKS_RESERVED);
     Value *drawn = build_multiply(b, draw_uniform(b, stream, type),
                                   build_slice_axis(b, totals, 1, classes - 1, classes));
