@@ -30,27 +30,28 @@ static bool convert_real(DType to, void *out, DType from, const void *in, Error 
                 dtype_name(from), dtype_is(from, KIND_FLOAT) ? 15 : 20, exact_value(from, value));
 }
 
-// The slips that NumPy's defaults lead to, at full speed. False if a value needs a closer look.
+#define CONVERT_IF(TO, To, FROM, From, doubtful)                                                   \
+    if (to == (TO) && from == (FROM)) {                                                            \
+        int doubts = 0;                                                                            \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            From given = ((const From *)in)[i];                                                    \
+            To stored = ((To *)out)[i] = (To)given;                                                \
+            doubts |= (doubtful);                                                                  \
+        }                                                                                          \
+        return !doubts;                                                                            \
+    }
+
+// The pairs that NumPy's defaults lead to, at full speed. False if a value needs a closer look.
 VECTORISED static bool convert_quickly(DType to, void *out, DType from, const void *in,
                                        int64_t count) {
-    int lost = 0;
-    if (to == DTYPE_F32 && from == DTYPE_F64) {
-        for (int64_t i = 0; i < count; i++) {
-            float value = ((float *)out)[i] = (float)((const double *)in)[i];
-            lost |= fabsf(value) == INFINITY;
-        }
-    } else if (to == DTYPE_I32 && from == DTYPE_I64) {
-        for (int64_t i = 0; i < count; i++) {
-            int32_t value = ((int32_t *)out)[i] = (int32_t)((const int64_t *)in)[i];
-            lost |= value != ((const int64_t *)in)[i];
-        }
-    } else if (to == DTYPE_F32 && from == DTYPE_U8) {
-        for (int64_t i = 0; i < count; i++)
-            ((float *)out)[i] = ((const uint8_t *)in)[i];
-    } else {
-        return false;
-    }
-    return !lost;
+    CONVERT_IF(DTYPE_F32, float, DTYPE_F64, double, fabsf(stored) == INFINITY)
+    CONVERT_IF(DTYPE_F32, float, DTYPE_I64, int64_t, fabsf(stored) >= 0x1p24F)
+    CONVERT_IF(DTYPE_F32, float, DTYPE_I32, int32_t, fabsf(stored) >= 0x1p24F)
+    CONVERT_IF(DTYPE_F32, float, DTYPE_U8, uint8_t, stored != given)
+    CONVERT_IF(DTYPE_F64, double, DTYPE_F32, float, stored != given)
+    CONVERT_IF(DTYPE_I32, int32_t, DTYPE_I64, int64_t, stored != given)
+    CONVERT_IF(DTYPE_I64, int64_t, DTYPE_I32, int32_t, stored != given)
+    return false;
 }
 
 bool convert_elements(DType to, void *out, DType from, const void *in, int64_t count,
