@@ -45,7 +45,7 @@ const Command commands[] = {
      "\nExamples:\n"
      "  shoal run mlp.pb --feed x=images.npy --fetch y=scores.npy -n 4\n"
      "  mpirun -n 8 shoal run kmeans.pb --feed points=points.npy --init init \\\n"
-     "      --target update --steps 20 --fetch centres\n"},
+     "      --steps 20 --fetch centres\n"},
     {"plan", COMMAND_PLAN, true, plan_perform, NULL, "show how a run would be split and scheduled",
      "Shows each tensor's layout and each kernel and collective of a step, and\n"
      "predicts its memory, traffic and time. It starts no workers.\n\n" ABOUT_NAMES "\nExample:\n"
