@@ -13,7 +13,8 @@ static Op op_for(Frame *frame, Builder *b, const GraphNode *node) {
                 .name = node->name,
                 .attributes = node_attributes(node, frame->attributes),
                 .state = frame->importer->state,
-                .frame = frame};
+                .frame = frame,
+                .caller = frame->caller};
 }
 
 static Edge *find_edge(Frame *frame, Builder *b, Source source) {
@@ -122,7 +123,7 @@ static Edges call(Importer *importer, Builder *b, const char *name, const AttrMa
     if (!function || b->failed)
         return (Edges){0};
     Frame frame = {importer, itinerary_of(importer, function, b->error), attributes,
-                   .function = name};
+                   b->origin.name, .function = name};
     if (!frame.itinerary) {
         error_add_context(b->error, "function '%.200s'", name);
         b->failed = true;

@@ -19,6 +19,7 @@ struct Frame {
     Importer *importer;
     const Itinerary *itinerary;
     const AttrMap *attributes; // of the call
+    const char *caller;        // see Op
     Edges *outputs;            // for each node; none if it has not run
     Edges *feeds;              // NULL, or for each node the outputs that are fed
     const char *function;      // its name; NULL for the graph itself

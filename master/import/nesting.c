@@ -91,7 +91,8 @@ static bool place_by_inputs(Finder *finder, int id) {
         if (has_role(nesting, input, ROLE_NEXT_ITERATION) && node->role == ROLE_MERGE)
             continue;
         const Part *part = nesting_part_of(nesting, input);
-        if (node->role == ROLE_TRIGGER)
+        // The gradient of a loop in a branch repeats the condition in its body, with no Merge.
+        if (node->role == ROLE_TRIGGER || node->role == ROLE_NEXT_ITERATION)
             part = frame_of(part);
         if (home && frame_of(home)->owner != frame_of(part)->owner)
             return refuse(finder, id, "has inputs from different loops");

@@ -9,6 +9,7 @@
 enum {
     INPUTS_IN_A_MESSAGE = 8,
     LONGEST_CHAIN = 1000,
+    LONGEST_PATH = 200,
 };
 
 void op_add_context(Error *error, const char *name, const char *op, Edges inputs) {
@@ -38,9 +39,17 @@ static void lower(Op *op) {
                "it gives %d outputs, where %d are declared", op->outputs.count, outputs);
 }
 
+static const char *path_of(const Op *op) {
+    if (!op->caller)
+        return op->name;
+    size_t length = strlen(op->caller);
+    size_t skipped = length > LONGEST_PATH ? length - LONGEST_PATH : 0;
+    return arena_printf(op->arena, "%s%s/%s", skipped ? "..." : "", op->caller + skipped, op->name);
+}
+
 bool op_apply(Op *op) {
     Origin outer = op->b->origin;
-    op->b->origin = (Origin){op->name, op->spec->name};
+    op->b->origin = (Origin){path_of(op), op->spec->name};
     lower(op);
     op->b->origin = outer;
     if (op->b->failed)

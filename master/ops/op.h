@@ -50,8 +50,8 @@ typedef struct {
     // "strides out_type=int32 keep_dims=false dilations=1,1,1,1 squeeze_dims= format=NHWC".
     const char *attributes;
 
-    // Returns the only output. A lowering with more, or none, calls op_output for each and returns
-    // NULL. After a failure it may return anything.
+    // Returns the last output, having given any earlier ones to op_output; or gives them all and
+    // returns NULL. After a failure it may return anything.
     Value *(*lower)(Op *op);
     unsigned flags;
 
@@ -83,6 +83,7 @@ struct Op {
     Edges outputs;
     State *state;
     Frame *frame;
+    const char *caller; // the path of the node that called its function, or NULL
 };
 
 // Checks the number of inputs, lowers the op and fills `outputs`.

@@ -1,5 +1,6 @@
 // Elementwise arithmetic.
 #include "master/ops/maths.h"
+#include "master/ops/tensor_list.h"
 
 #include <math.h>
 
@@ -56,7 +57,16 @@ static Value *rsqrt(Builder *b, Value *x) {
     return build_convert(b, build_reciprocal(b, root), dtype_of(x));
 }
 
+static Value *add_lists(Op *op) {
+    const TensorList *sum = op_input_list(op, 0);
+    for (int i = 1; i < op->inputs.count; i++)
+        sum = list_add(op->b, sum, op_input_list(op, i));
+    return op_output_list(op, sum);
+}
+
 static Value *lower_add_n(Op *op) {
+    if (op_input_edge(op, 0).kind == EDGE_LIST)
+        return add_lists(op);
     Value *sum = op_input(op, 0);
     for (int i = 1; i < op->inputs.count; i++) {
         Value *term = op_input(op, i);

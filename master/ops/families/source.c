@@ -1,5 +1,6 @@
 // Constants, placeholders, and tensors made from a shape or a range.
 #include "master/ops/op.h"
+#include "master/ops/tensor_list.h"
 
 #include <math.h>
 
@@ -45,6 +46,8 @@ static Value *lower_ones_like(Op *op) {
 }
 
 static Value *lower_zeros_like(Op *op) {
+    if (op_input_edge(op, 0).kind == EDGE_LIST)
+        return op_output_list(op, list_zeros_like(op->b, op_input_list(op, 0)));
     return build_full_like(op->b, op_input(op, 0), 0);
 }
 
