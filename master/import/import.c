@@ -2,10 +2,11 @@
 #include "master/import/frame.h"
 #include "master/import/model.h"
 
-// Calls and unrolled loops may lower this many nodes beyond the graph's own.
 enum {
-    EXPANSION_BUDGET = 4 << 20,
+    EXPANSION_BUDGET =
+        2 << 20, // the nodes that calls and unrolled loops may add to the graph's own
     MISSING_FEEDS_NAMED = 20,
+    SCALAR_SHAPE_VERSION = 22, // earlier writers gave a placeholder of unknown shape a scalar's
 };
 
 typedef struct {
@@ -29,7 +30,9 @@ static bool is_fed(const void *context, Source source) {
     return fed->count > 0 && (role == ROLE_PLACEHOLDER || role == ROLE_DEFAULTED_PLACEHOLDER);
 }
 
-static bool check_feed(const GraphNode *node, int output, NamedType feed, Error *error) {
+static bool check_feed(const Import *import, Source source, NamedType feed, Error *error) {
+    const GraphNode *node = node_of(import, source);
+    int output = source.index;
     int outputs = node_output_count(node);
     if (outputs >= 0 && output >= outputs)
         return FAIL(error, ERROR_INVALID, "node '%.200s' (%.200s) has %d outputs", node->name,
@@ -38,7 +41,9 @@ static bool check_feed(const GraphNode *node, int output, NamedType feed, Error 
     PartialShape shape = declared_shape(node, output);
     if (type == TENSORFLOW__DATA_TYPE__DT_INVALID)
         return type_check(feed.type, error);
-    if (node->role != ROLE_PLACEHOLDER && node->role != ROLE_DEFAULTED_PLACEHOLDER)
+    bool is_placeholder =
+        node->role == ROLE_PLACEHOLDER || node->role == ROLE_DEFAULTED_PLACEHOLDER;
+    if (!is_placeholder || (shape.dims.rank == 0 && import->model->producer < SCALAR_SHAPE_VERSION))
         shape = (PartialShape){0};
     if (data_type_dtype(type) == feed.type.dtype && partial_shape_admits(shape, feed.type.shape))
         return type_check(feed.type, error);
@@ -51,7 +56,7 @@ static bool add_feed(Import *import, NamedType feed, Error *error) {
     Program *program = import->b.program;
     Source source;
     if (!graph_find(&import->model->graph, feed.name, &source, error) ||
-        !check_feed(node_of(import, source), source.index, feed, error))
+        !check_feed(import, source, feed, error))
         return false;
     if (is_fed(import, source))
         return FAIL(error, ERROR_INVALID, "that tensor is fed twice");

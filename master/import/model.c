@@ -77,6 +77,7 @@ static const GraphDef *read_graph(Arena *arena, const char *path, Error *error) 
 Model *model_from_graph(Arena *arena, const GraphDef *def, Error *error) {
     Model *model = ARENA_NEW(arena, Model);
     model->arena = arena;
+    model->producer = def->versions ? def->versions->producer : 0;
     model->library = library_index(arena, def);
     if (graph_index(arena, def, model->library, &model->graph, error))
         return model;

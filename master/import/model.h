@@ -8,6 +8,7 @@ struct Model {
     Arena *arena;
     Graph graph;
     Library *library;
+    int producer; // the GraphDef version of its writer
 };
 
 // Checks the structure. The model takes over the arena, which holds the GraphDef, and frees it on
