@@ -36,9 +36,10 @@ function(shoal_layer folder)
   target_link_libraries(shoal_${folder} PUBLIC ${ARGN})
 endfunction()
 
-shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH m)
+shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH PkgConfig::ISAL m)
 shoal_layer(worker shoal_common PkgConfig::MPI llvm onednn Threads::Threads)
-shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON)
+shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON PkgConfig::PCRE2 PkgConfig::SODIUM
+            ${FARMHASH_LIBRARY})
 shoal_layer(cli shoal_master)
 include(cmake/launcher.cmake)
 

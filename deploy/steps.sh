@@ -9,6 +9,7 @@ BUILD_PACKAGES=(
     cmake g++ gcc ninja-build pkg-config
     libcjson-dev libglib2.0-dev libxxhash-dev
     libdnnl-dev
+    libfarmhash-dev libisal-dev libpcre2-dev libsodium-dev
     libopenmpi-dev openmpi-bin
     libprotobuf-c-dev protobuf-c-compiler
     libzstd-dev llvm-19-dev zlib1g-dev

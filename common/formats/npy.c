@@ -30,14 +30,14 @@ static bool close_file(int descriptor, const char *path, bool ok, Error *error) 
 }
 
 static bool check_length(const NpyHeader *header, int64_t file_bytes, Error *error) {
-    int64_t needed = type_bytes(header->type);
+    int64_t needed = type_bytes(header->type) * MAX(header->string_bytes, 1);
     int64_t present = file_bytes - header->data_offset;
     if (present == needed)
         return true;
     return FAIL(error, ERROR_DAMAGED,
                 "the file %s: %s takes %" PRId64 " bytes, but %" PRId64 " follow the header",
                 present < needed ? "is truncated" : "holds more than one array, or is damaged",
-                type_text(header->type).text, needed, present);
+                header->string_bytes ? "its text" : type_text(header->type).text, needed, present);
 }
 
 static bool read_header(int descriptor, NpyHeader *header, Error *error) {
@@ -139,6 +139,8 @@ static bool read_box(int descriptor, const NpyHeader *header, const View *view, 
 
 bool npy_read_box(const char *path, const NpyHeader *header, const View *view, const Box *box,
                   Error *error) {
+    if (header->string_bytes > 0)
+        return FAIL(error, ERROR_INVALID, "%s holds strings, not numbers", path);
     int descriptor = open_file(path, O_RDONLY, error);
     return descriptor >= 0 &&
            close_file(descriptor, path, read_box(descriptor, header, view, box, error), error);

@@ -9,6 +9,10 @@ typedef struct {
     bool swapped; // big-endian
     bool fortran;
     int64_t data_offset;
+
+    // Not 0 for strings, of which each takes so many bytes. The dtype is then uint8.
+    int64_t string_bytes;
+    bool unicode;
 } NpyHeader;
 
 // Also checks that the file holds all of its data, and no more. Errors name the path.

@@ -66,6 +66,16 @@ static char *take_string(const char **at) {
     return g_strndup(start, (size_t)(end - start));
 }
 
+static bool parse_string_width(const char *code, NpyHeader *header, Error *error) {
+    guint64 characters = 0;
+    if (!g_ascii_string_to_unsigned(code + 1, 10, 1, INT32_MAX, &characters, NULL))
+        return malformed(error);
+    header->type.dtype = DTYPE_U8;
+    header->unicode = *code == 'U';
+    header->string_bytes = (int64_t)(characters * (header->unicode ? sizeof(gunichar) : 1));
+    return true;
+}
+
 static bool parse_dtype(const char **at, NpyHeader *header, Error *error) {
     if (take(at, "["))
         return FAIL(error, ERROR_INVALID,
@@ -78,19 +88,19 @@ static bool parse_dtype(const char **at, NpyHeader *header, Error *error) {
     if (*code == 'O')
         return FAIL(error, ERROR_INVALID,
                     "the array holds pickled Python objects, as from a ragged list or a table of "
-                    "mixed columns; convert it to numbers with astype before saving it");
+                    "mixed columns; convert it with astype, to numbers or str, before saving it");
+    header->swapped = text[0] == '>';
+    if (*code == 'S' || *code == 'U')
+        return parse_string_width(code, header, error);
     guint64 bytes = 0;
     g_ascii_string_to_unsigned(code + 1, 10, 1, 16, &bytes, NULL);
-    header->swapped = text[0] == '>';
     header->type.dtype = strcmp(code, "V2") == 0 ? DTYPE_BF16 : DTYPE_NONE;
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         if (kinds[i].letter == *code)
             header->type.dtype = dtype_find(kinds[i].kind, (int)bytes);
     if (header->type.dtype != DTYPE_NONE)
         return true;
-    const char *what = strchr("US", *code)   ? "strings"
-                       : strchr("Mm", *code) ? "dates or times"
-                                             : "elements";
+    const char *what = strchr("Mm", *code) ? "dates or times" : "elements";
     return FAIL(error, ERROR_UNSUPPORTED, "the array holds %s of dtype '%.20s', which Shoal lacks",
                 what, text);
 }
@@ -136,7 +146,10 @@ static bool parse_dictionary(const char *at, NpyHeader *header, Error *error) {
         missing &= ~(1U << i);
         take(&at, ",");
     }
-    return missing ? malformed(error) : type_check(header->type, error);
+    if (missing)
+        return malformed(error);
+    return type_check(header->type, error) &&
+           type_check((Type){DTYPE_U8, DIMS(type_bytes(header->type), header->string_bytes)}, error);
 }
 
 bool npy_parse_header(const char *bytes, size_t count, NpyHeader *header, Error *error) {
@@ -162,24 +175,32 @@ bool npy_parse_header(const char *bytes, size_t count, NpyHeader *header, Error 
     return parse_dictionary(dictionary, header, error);
 }
 
-GString *npy_format_header(Type type) {
-    char letter = 'V';
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-        if (kinds[i].kind == dtype_kind(type.dtype) && type.dtype != DTYPE_BF16)
-            letter = kinds[i].letter;
-    int bytes = dtype_bytes(type.dtype);
+static GString *format_header(char order, char letter, int64_t bytes, Dims shape) {
     GString *text = g_string_new(magic);
     g_string_append_len(text, "\1\0\0\0", 4); // version 1.0, and room for the length
     size_t start = text->len;
-    g_string_append_printf(text, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (",
-                           bytes == 1 ? '|' : '<', letter, bytes);
-    for (int i = 0; i < type.shape.rank; i++)
-        g_string_append_printf(text, "%s%" PRId64, i > 0 ? ", " : "", type.shape.at[i]);
-    g_string_append(text, type.shape.rank == 1 ? ",), }" : "), }");
+    g_string_append_printf(text, "{'descr': '%c%c%" PRId64 "', 'fortran_order': False, 'shape': (",
+                           order, letter, bytes);
+    for (int i = 0; i < shape.rank; i++)
+        g_string_append_printf(text, "%s%" PRId64, i > 0 ? ", " : "", shape.at[i]);
+    g_string_append(text, shape.rank == 1 ? ",), }" : "), }");
     while ((text->len + 1) % DATA_ALIGNMENT != 0)
         g_string_append_c(text, ' ');
     g_string_append_c(text, '\n');
     uint16_t length = (uint16_t)(text->len - start);
     memcpy(text->str + LENGTH_OFFSET, &length, sizeof length);
     return text;
+}
+
+GString *npy_format_header(Type type) {
+    char letter = 'V';
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        if (kinds[i].kind == dtype_kind(type.dtype) && type.dtype != DTYPE_BF16)
+            letter = kinds[i].letter;
+    int bytes = dtype_bytes(type.dtype);
+    return format_header(bytes == 1 ? '|' : '<', letter, bytes, type.shape);
+}
+
+GString *npy_format_string_header(Dims shape, int64_t string_bytes) {
+    return format_header('|', 'S', string_bytes, shape);
 }

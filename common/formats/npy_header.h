@@ -13,3 +13,4 @@ bool npy_parse_header(const char *bytes, size_t count, NpyHeader *header, Error 
 
 // All that comes before the data, as numpy.save would write it.
 GString *npy_format_header(Type type);
+GString *npy_format_string_header(Dims shape, int64_t string_bytes);

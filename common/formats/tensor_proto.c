@@ -7,8 +7,7 @@
 #include <string.h>
 
 enum {
-    REFERENCE_OFFSET = 100,
-    MAX_STRINGS = 1 << 27,
+    REFERENCE_OFFSET = 100
 };
 
 typedef struct {
@@ -184,18 +183,12 @@ static bool split_content(ProtobufCBinaryData content, Bytes *strings, int64_t c
 }
 
 const Strings *strings_from_proto(Arena *arena, const TensorProto *proto, Error *error) {
-    Strings *strings = ARENA_NEW(arena, Strings);
-    if (!read_shape(proto, DTYPE_U8, &strings->shape, error))
+    Dims shape;
+    Strings *strings =
+        read_shape(proto, DTYPE_U8, &shape, error) ? strings_create(arena, shape, error) : NULL;
+    if (!strings)
         return NULL;
-    int64_t count = dims_product(strings->shape);
-    if (count > MAX_STRINGS) {
-        error_set(error, ERROR_EXHAUSTED, "a constant has more than %d strings", MAX_STRINGS);
-        return NULL;
-    }
-    Tensor *memory = tensor_create(arena, (Type){DTYPE_U8, DIMS(count, sizeof(Bytes))}, error);
-    if (!memory)
-        return NULL;
-    strings->at = memory->data;
+    int64_t count = strings_count(strings);
     if (proto->tensor_content.len > 0) {
         if (split_content(proto->tensor_content, strings->at, count))
             return strings;

@@ -1,7 +1,7 @@
 // Tensors of strings. They stay on the host, outside compiled programs.
 #pragma once
 
-#include "common/tensor/shape.h"
+#include "common/tensor/tensor.h"
 
 #include <stddef.h>
 
@@ -15,3 +15,23 @@ typedef struct {
     Dims shape;
     Bytes *at; // row-major
 } Strings;
+
+enum {
+    MAX_STRINGS = 1 << 27 // in one tensor
+};
+
+Bytes bytes_of(const char *text);
+Bytes bytes_copy(Arena *arena, const char *data, size_t length); // with a NUL after it
+int bytes_compare(Bytes a, Bytes b);                             // as memcmp; a prefix comes first
+
+// Empty strings that `arena` owns. Returns NULL if the shape is invalid or memory is short.
+Strings *strings_create(Arena *arena, Dims shape, Error *error);
+Strings *strings_copy(Arena *arena, const Strings *strings, Error *error); // with their bytes
+const Strings *strings_scalar(Arena *arena, Bytes text);                   // borrows the bytes
+
+static inline int64_t strings_count(const Strings *strings) {
+    return dims_product(strings->shape);
+}
+
+// The strings at an int64 tensor's positions, in its shape. They borrow their bytes from `pool`.
+Strings *strings_pick(Arena *arena, const Strings *pool, const Tensor *positions, Error *error);
