@@ -27,7 +27,7 @@ static bool read_index(Checkpoint *checkpoint, Error *error) {
     if (!file || !sorted_table_parse(arena, bytes_copy(arena, file->str, file->len),
                                      &checkpoint->index, error))
         return false;
-    const TableEntry *first = sorted_table_find(&checkpoint->index, bytes_of(""));
+    const TableEntry *first = sorted_table_find(&checkpoint->index, text_bytes(""));
     if (!first)
         return FAIL(error, ERROR_DAMAGED, "it is damaged: it has no header");
     const Tensorflow__BundleHeaderProto *header =

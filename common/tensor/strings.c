@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-Bytes bytes_of(const char *text) {
+Bytes text_bytes(const char *text) {
     return (Bytes){text, strlen(text)};
 }
 

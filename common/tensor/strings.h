@@ -20,7 +20,7 @@ enum {
     MAX_STRINGS = 1 << 27 // in one tensor
 };
 
-Bytes bytes_of(const char *text);
+Bytes text_bytes(const char *text);
 Bytes bytes_copy(Arena *arena, const char *data, size_t length); // with a NUL after it
 int bytes_compare(Bytes a, Bytes b);                             // as memcmp; a prefix comes first
 
