@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/ir/dim_rule.h"
-
-typedef struct KernelCache KernelCache;
+#include "worker/codegen/kernel_cache.h"
 
 // All that is known about a node's work before it runs. Buffers are the node's operands and then
 // its results. It belongs to the arena that `prepare` is given.
@@ -23,14 +22,11 @@ typedef struct {
     KernelCache *kernels;
 } Job;
 
+// The job of the given worker. It has no parts if that worker has nothing to do.
+Job *job_create(Arena *arena, const Program *program, const Node *node, int rank);
+
 // Part i is the first, moved along the block label and clipped to the span.
 Box job_part(const Job *job, int64_t part);
-
-// The first check that failed on one thread.
-typedef struct {
-    int64_t check; // 0 for none, else 1 + its number in the kernel
-    int64_t element;
-} Fault;
 
 // One part of a job. No range is empty.
 typedef struct {
@@ -64,15 +60,15 @@ extern const Routine routine_fusion;
 extern const Routine routine_dot;
 extern const Routine routine_convolution;
 extern const Routine routine_top_k;
-extern const Routine routine_copy;
+extern const Routine routine_concatenate;
 
 // The routine for a primitive, or NULL.
 const Routine *routine_find(const Primitive *primitive);
 
-// The type of one of a job's buffers.
-Type job_buffer_type(const Job *job, int buffer);
+// The value that is in one of a job's buffers.
+const Value *job_buffer(const Job *job, int buffer);
 
-// The elements of one of a job's buffers that go with the given label ranges.
+// The elements of a routine's buffer that go with the given label ranges.
 Box job_buffer_box(const Job *job, int buffer, const Box *ranges);
 
 // One of a job's buffers, as a call gives it.

@@ -114,7 +114,7 @@ static void run_top_k(void *state, const Call *call) {
     View x = job_view(job, call->buffers, 0);
     View lists = job_view(job, call->buffers, 1);
     int last = x.strides.rank - 1;
-    Selection s = {.lists = combination_of(COMBINE_TOP_K, job_buffer_type(job, 1)),
+    Selection s = {.lists = combination_of(COMBINE_TOP_K, job_buffer(job, 1)->type),
                    .k = job->node->attributes->count,
                    .batch = call->scratch};
     Dims rows = dims_slice(box_shape(call->ranges), 0, last);

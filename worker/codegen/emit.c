@@ -1,0 +1,324 @@
+// The loops. No optimisation runs on the result, so accumulators are phi nodes from the start, and
+// what does not change in a loop is emitted before it.
+#include "worker/codegen/emit.h"
+
+#include "common/base/numbers.h"
+#include "worker/codegen/emitter.h"
+
+enum {
+    MOST_UNROLLED = 4 // iterations of an innermost accumulating loop
+};
+
+// The running value of one accumulation at one point.
+typedef struct {
+    const Term *term;
+    Point point;
+    LLVMValueRef value;
+} Accumulator;
+
+typedef struct {
+    Emitter e;
+    bool *inner; // by term id: the innermost body needs it
+    LIST(Accumulator) accumulators;
+} Loops;
+
+static void emit_level(Loops *l, int level);
+
+static unsigned accumulator_loops(const Kernel *k, const Term *term) {
+    return term->loops | k->accumulating;
+}
+
+static unsigned store_loops(const Store *store) {
+    return affine_loops(&store->address) | (store->guard ? store->guard->loops : 0);
+}
+
+static void forget_since(Emitter *e, int mark) {
+    while (e->undo.count > mark)
+        *e->undo.at[--e->undo.count] = NULL;
+}
+
+static void hoist(Loops *l, int level) {
+    Emitter *e = &l->e;
+    unsigned closed = 0;
+    for (int deeper = level; deeper < e->nest->depth; deeper++)
+        closed |= 1U << e->nest->order[deeper];
+    for (int t = 0; t < e->kernel->terms.count; t++) {
+        const Term *term = e->kernel->terms.at[t];
+        for (int i = 0; l->inner[t] && !term->late && !(term->loops & closed) && i < count_points(e, term->loops); i++)
+            emit_term(e, term, nth_point(e, term->loops, i));
+    }
+}
+
+// All values come before the first store, since a result may lie where an operand does.
+static void emit_stores(Loops *l, bool inner) {
+    Emitter *e = &l->e;
+    for (int storing = 0; storing < 2; storing++) {
+        for (int s = 0; s < e->kernel->stores.count; s++) {
+            const Store *store = &e->kernel->stores.at[s];
+            unsigned loops = store_loops(store);
+            for (int i = 0; store_is_inner(e->kernel, store) == inner && i < count_points(e, loops); i++) {
+                if (storing)
+                    emit_store(e, s, nth_point(e, loops, i));
+                else
+                    emit_term(e, store->value, nth_point(e, loops, i));
+            }
+        }
+    }
+}
+
+static void accumulate(Emitter *e, Accumulator *a) {
+    const Term *term = a->term;
+    int lanes = code_lanes(a->value);
+    LLVMValueRef x = emit_spread(e, term->operands[0], a->point, lanes);
+    LLVMValueRef factor = term->operands[1] ? emit_spread(e, term->operands[1], a->point, lanes) : NULL;
+    LLVMValueRef next;
+    if (factor && dtype_is(term->dtype, KIND_FLOAT))
+        next = code_apply(&e->code, &prim_fma, term->dtype, term->dtype, (LLVMValueRef[]){x, factor, a->value});
+    else
+        next = code_combine(&e->code, term->combiner, term->dtype, a->value,
+                            factor ? LLVMBuildMul(e->builder, x, factor, "") : x);
+    if (has_loop(e->kernel->accumulating, e->nest->vector_loop) && mask_at(e, a->point))
+        next = LLVMBuildSelect(e->builder, mask_at(e, a->point), next, a->value, "");
+    a->value = next;
+    if (e->kernel->running)
+        remember(e, value_slot(e, term, a->point), next);
+}
+
+static void emit_body(Loops *l) {
+    for (int i = 0; i < l->accumulators.count; i++)
+        if (l->accumulators.at[i].point.vector < l->e.vectors)
+            accumulate(&l->e, &l->accumulators.at[i]);
+    emit_stores(l, true);
+}
+
+static void start_accumulators(Loops *l) {
+    Emitter *e = &l->e;
+    if (has_loop(e->kernel->accumulating, e->nest->vector_loop))
+        e->vectors = (int)e->nest->vectors;
+    for (int t = 0; t < e->kernel->terms.count; t++) {
+        const Term *term = e->kernel->terms.at[t];
+        unsigned loops = accumulator_loops(e->kernel, term);
+        for (int i = 0; term->kind == TERM_ACCUMULATE && i < count_points(e, loops); i++) {
+            LLVMValueRef identity = code_constant(
+                &e->code, term->dtype, combiner_identity(term->combiner, term->dtype), lanes_along(e, loops));
+            LIST_PUSH(e->arena, &l->accumulators, ((Accumulator){term, nth_point(e, loops, i), identity}));
+        }
+    }
+}
+
+static LLVMValueRef combine_lanes(Emitter *e, const Term *term, LLVMValueRef x) {
+    int picks[MAX_LANES];
+    for (int lane = 0; lane < MAX_LANES; lane++)
+        picks[lane] = lane;
+    for (int half = code_lanes(x) / 2; half > 0; half /= 2)
+        x = code_combine(&e->code, term->combiner, term->dtype, code_shuffle(&e->code, x, NULL, picks, half),
+                         code_shuffle(&e->code, x, NULL, picks + half, half));
+    return x;
+}
+
+static void finish_accumulators(Loops *l) {
+    Emitter *e = &l->e;
+    bool across_lanes = has_loop(e->kernel->accumulating, e->nest->vector_loop);
+    int run = across_lanes ? (int)e->nest->vectors : 1;
+    for (int i = 0; !e->kernel->running && i < l->accumulators.count; i += run) {
+        const Accumulator *a = &l->accumulators.at[i];
+        LLVMValueRef total = a->value;
+        for (int next = 1; next < run; next++)
+            total = code_combine(&e->code, a->term->combiner, a->term->dtype, total, a[next].value);
+        remember(e, value_slot(e, a->term, a->point), across_lanes ? combine_lanes(e, a->term, total) : total);
+    }
+    l->accumulators.count = 0;
+}
+
+// The code that runs with the loops before `level` open.
+static void emit_inside(Loops *l, int level) {
+    int mark = l->e.undo.count;
+    bool accumulates = level == l->e.nest->parallel_depth;
+    if (level < l->e.nest->depth)
+        hoist(l, level);
+    if (accumulates)
+        start_accumulators(l);
+    if (level < l->e.nest->depth)
+        emit_level(l, level);
+    else
+        emit_body(l);
+    if (accumulates) {
+        finish_accumulators(l);
+        emit_stores(l, false);
+    }
+    forget_since(&l->e, mark);
+}
+
+static void emit_iteration(Loops *l, int level, LLVMValueRef variable) {
+    l->e.variables[l->e.nest->order[level]] = variable;
+    emit_inside(l, level + 1);
+}
+
+static LLVMValueRef phi_of(Emitter *e, LLVMValueRef value, LLVMBasicBlockRef from) {
+    LLVMValueRef phi = LLVMBuildPhi(e->builder, LLVMTypeOf(value), "");
+    LLVMAddIncoming(phi, &value, &from, 1);
+    return phi;
+}
+
+static LLVMValueRef lanes_below(Emitter *e, LLVMValueRef count) {
+    int lanes = (int)e->nest->lanes;
+    count = LLVMBuildTrunc(e->builder, count, code_type(&e->code, DTYPE_I32, 1), "");
+    return LLVMBuildICmp(e->builder, LLVMIntSLT, code_ramp(&e->code, DTYPE_I32, 1, lanes),
+                         code_splat(&e->code, count, lanes), "");
+}
+
+// for (variable = start; variable < end; variable += step), masking what lies past `end` if asked.
+static void emit_loop(Loops *l, int level, LLVMValueRef start, LLVMValueRef end, int64_t step, bool masks) {
+    Emitter *e = &l->e;
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
+    LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(e->code.context, e->function, "loop");
+    LLVMBasicBlockRef after = LLVMAppendBasicBlockInContext(e->code.context, e->function, "after");
+    bool may_skip = !LLVMIsConstant(end);
+    if (may_skip)
+        LLVMBuildCondBr(e->builder, LLVMBuildICmp(e->builder, LLVMIntSLT, start, end, ""), body, after);
+    else
+        LLVMBuildBr(e->builder, body);
+
+    LLVMPositionBuilderAtEnd(e->builder, body);
+    int count = l->accumulators.count;
+    LLVMValueRef *entering = ARENA_ARRAY(e->arena, LLVMValueRef, count);
+    LLVMValueRef *phis = ARENA_ARRAY(e->arena, LLVMValueRef, count);
+    LLVMValueRef variable = phi_of(e, start, before);
+    for (int i = 0; i < count; i++) {
+        entering[i] = l->accumulators.at[i].value;
+        phis[i] = l->accumulators.at[i].value = phi_of(e, entering[i], before);
+    }
+    if (masks)
+        e->mask = lanes_below(e, LLVMBuildSub(e->builder, end, variable, ""));
+    emit_iteration(l, level, variable);
+    LLVMValueRef next = LLVMBuildNSWAdd(e->builder, variable, code_index(&e->code, step), "");
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(e->builder);
+    LLVMBuildCondBr(e->builder, LLVMBuildICmp(e->builder, LLVMIntSLT, next, end, ""), body, after);
+    LLVMAddIncoming(variable, &next, &last, 1);
+
+    LLVMMoveBasicBlockAfter(after, last);
+    LLVMPositionBuilderAtEnd(e->builder, after);
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef *value = &l->accumulators.at[i].value;
+        LLVMAddIncoming(phis[i], value, &last, 1);
+        if (may_skip) {
+            *value = phi_of(e, *value, last);
+            LLVMAddIncoming(*value, &entering[i], &before, 1);
+        }
+    }
+}
+
+// Makes the tile `size` iterations long, if the loop is one of the tile's.
+static void shape_tile(Emitter *e, int64_t loop, int64_t size) {
+    if (loop == e->nest->row_loop)
+        e->rows = (int)size;
+    if (loop != e->nest->vector_loop)
+        return;
+    int64_t spare = size % e->nest->lanes;
+    e->vectors = (int)divide_up(size, e->nest->lanes);
+    e->mask = spare ? lanes_below(e, code_index(&e->code, spare)) : NULL;
+}
+
+static LLVMValueRef emit_bound(Emitter *e, Bound bound, int end) {
+    LLVMTypeRef int64 = code_type(&e->code, DTYPE_I64, 1);
+    LLVMValueRef at = code_index(&e->code, 2 * bound.label + end);
+    LLVMValueRef pointer = LLVMBuildGEP2(e->builder, int64, LLVMGetParam(e->function, PARAMETER_RANGES), &at, 1, "");
+    return LLVMBuildMul(e->builder, LLVMBuildLoad2(e->builder, int64, pointer, ""), code_index(&e->code, bound.scale), "");
+}
+
+// Whole tiles, and then single rows or vectors.
+static void emit_bounded_level(Loops *l, int level, int64_t tile) {
+    Emitter *e = &l->e;
+    int64_t loop = e->nest->order[level];
+    LLVMValueRef start = emit_bound(e, e->nest->bounds[loop], 0);
+    LLVMValueRef end = emit_bound(e, e->nest->bounds[loop], 1);
+    LLVMValueRef spare = LLVMBuildURem(e->builder, LLVMBuildSub(e->builder, end, start, ""), code_index(&e->code, tile), "");
+    LLVMValueRef middle = LLVMBuildSub(e->builder, end, spare, "");
+    emit_loop(l, level, start, middle, tile, false);
+    int64_t single = loop == e->nest->vector_loop ? e->nest->lanes : 1;
+    shape_tile(e, loop, single);
+    if (tile > 1)
+        emit_loop(l, level, middle, end, single, single > 1);
+}
+
+static void emit_level(Loops *l, int level) {
+    Emitter *e = &l->e;
+    const Nest *nest = e->nest;
+    int64_t loop = nest->order[level];
+    int64_t tile = loop == nest->vector_loop ? nest->lanes * nest->vectors : loop == nest->row_loop ? nest->rows : 1;
+    shape_tile(e, loop, tile);
+    if (has_loop(e->kernel->bounded, loop)) {
+        emit_bounded_level(l, level, tile);
+        return;
+    }
+    int64_t extent = e->kernel->extents.at[loop];
+    int64_t tiles = extent / tile;
+    bool innermost = level == nest->depth - 1 && level >= nest->parallel_depth;
+    if (tiles > (innermost ? MOST_UNROLLED : 1))
+        emit_loop(l, level, code_index(&e->code, 0), code_index(&e->code, tiles * tile), tile, false);
+    else
+        for (int64_t i = 0; i < tiles; i++)
+            emit_iteration(l, level, code_index(&e->code, i * tile));
+    if (extent % tile != 0) {
+        shape_tile(e, loop, extent % tile);
+        emit_iteration(l, level, code_index(&e->code, tiles * tile));
+    }
+}
+
+static bool *find_inner_terms(Arena *arena, const Kernel *k) {
+    bool *inner = ARENA_ARRAY(arena, bool, k->terms.count);
+    for (int s = 0; s < k->stores.count; s++) {
+        const Store *store = &k->stores.at[s];
+        const Term *inputs[] = {store->value, store->guard, store->address.dynamic};
+        for (size_t i = 0; i < G_N_ELEMENTS(inputs); i++)
+            if (inputs[i] && (!k->accumulating || store_is_inner(k, store)))
+                inner[inputs[i]->id] = true;
+    }
+    for (int t = k->terms.count - 1; t >= 0; t--) {
+        const Term *inputs[MAX_TERM_INPUTS];
+        bool needed = inner[t] || k->terms.at[t]->kind == TERM_ACCUMULATE;
+        for (int i = needed ? term_inputs(k->terms.at[t], inputs) : 0; i > 0; i--)
+            inner[inputs[i - 1]->id] = true;
+    }
+    return inner;
+}
+
+// The buffers, and after them a slot for guarded accesses that are not wanted.
+static void emit_entry(Emitter *e, const char *name) {
+    LLVMContextRef context = e->code.context;
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
+    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, pointer};
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(context), parameters, PARAMETER_COUNT, false);
+    e->function = LLVMAddFunction(e->code.module, name, type);
+    unsigned no_unwind = LLVMGetEnumAttributeKindForName("nounwind", sizeof "nounwind" - 1);
+    LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context, no_unwind, 0));
+    LLVMPositionBuilderAtEnd(e->builder, LLVMAppendBasicBlockInContext(context, e->function, "entry"));
+    int count = e->kernel->buffer_count;
+    e->buffers = ARENA_ARRAY(e->arena, LLVMValueRef, count + 1);
+    e->buffers[count] = LLVMBuildAlloca(e->builder, code_type(&e->code, DTYPE_I64, 1), "unwanted");
+    LLVMBuildStore(e->builder, code_index(&e->code, 0), e->buffers[count]);
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef at = code_index(&e->code, i);
+        LLVMValueRef entry = LLVMBuildGEP2(e->builder, pointer, LLVMGetParam(e->function, PARAMETER_BUFFERS), &at, 1, "");
+        e->buffers[i] = LLVMBuildLoad2(e->builder, pointer, entry, "buffer");
+    }
+}
+
+LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const Nest *nest, const char *name) {
+    g_autoptr(Arena) arena = arena_create();
+    Code code = {context, LLVMModuleCreateWithNameInContext(name, context), LLVMCreateBuilderInContext(context)};
+    Loops loops = {.e = {.code = code,
+                         .builder = code.builder,
+                         .kernel = kernel,
+                         .nest = nest,
+                         .arena = arena,
+                         .rows = 1,
+                         .vectors = 1,
+                         .emitted = ARENA_ARRAY(arena, Emitted, kernel->terms.count + kernel->stores.count)},
+                   .inner = find_inner_terms(arena, kernel)};
+    emit_entry(&loops.e, name);
+    emit_inside(&loops, 0);
+    LLVMBuildRetVoid(code.builder);
+    LLVMDisposeBuilder(code.builder);
+    return code.module;
+}

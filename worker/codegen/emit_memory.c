@@ -1,0 +1,111 @@
+// Loads and stores: scalar, contiguous, reversed or scattered, each with or without a mask.
+#include "worker/codegen/emitter.h"
+
+typedef struct {
+    DType dtype; // as it lies in memory
+    int lanes;
+    bool reversed;
+    LLVMValueRef pointer; // a vector of them if the lanes are not neighbours
+    LLVMValueRef mask;    // or NULL
+} Access;
+
+static LLVMValueRef advance(Emitter *e, DType dtype, LLVMValueRef pointer, LLVMValueRef offset) {
+    return LLVMBuildGEP2(e->builder, code_type(&e->code, dtype, 1), pointer, &offset, 1, "");
+}
+
+static LLVMValueRef reverse_lanes(Emitter *e, LLVMValueRef x) {
+    int lanes = code_lanes(x);
+    int picks[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = lanes - 1 - lane;
+    return code_shuffle(&e->code, x, NULL, picks, lanes);
+}
+
+static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitted, Point point) {
+    const Affine *address = &place->address;
+    const Code *code = &e->code;
+    unsigned loops = affine_loops(address) | (place->guard ? place->guard->loops : 0);
+    Access access = {dtype == DTYPE_BOOL ? DTYPE_U8 : dtype, lanes_along(e, loops)};
+    int64_t step = access.lanes > 1 ? address->steps[e->nest->vector_loop] : 1;
+    LLVMValueRef pointer = advance(e, access.dtype, e->buffers[place->buffer], emit_origin(e, address, emitted));
+    if (address->dynamic)
+        pointer = advance(e, access.dtype, pointer, emit_term(e, address->dynamic, point));
+    bool neighbours = code_lanes(pointer) == 1 && ABS(step) == 1;
+    access.reversed = neighbours && step == -1;
+    int64_t offset = point_offset(e, address, point) - (access.reversed ? access.lanes - 1 : 0);
+    access.pointer = advance(e, access.dtype, pointer, code_index(code, offset));
+    if (!neighbours)
+        access.pointer = advance(e, access.dtype, access.pointer, code_ramp(code, DTYPE_I64, step, access.lanes));
+
+    access.mask = access.lanes > 1 ? mask_at(e, point) : NULL;
+    if (place->guard) {
+        LLVMValueRef guard = emit_spread(e, place->guard, point, access.lanes);
+        access.mask = access.mask ? LLVMBuildAnd(e->builder, access.mask, guard, "") : guard;
+    }
+    if (access.mask && access.reversed)
+        access.mask = reverse_lanes(e, access.mask);
+    return access;
+}
+
+// An unwanted scalar access goes to a slot on the stack, which needs no branch.
+static LLVMValueRef guarded_pointer(Emitter *e, const Access *access) {
+    return access->mask ? LLVMBuildSelect(e->builder, access->mask, access->pointer,
+                                          e->buffers[e->kernel->buffer_count], "")
+                        : access->pointer;
+}
+
+static bool is_plain(const Access *access) {
+    return access->lanes == 1 || (!access->mask && code_lanes(access->pointer) == 1);
+}
+
+static LLVMValueRef full_mask(Emitter *e, const Access *access) {
+    return access->mask ? access->mask : code_constant(&e->code, DTYPE_BOOL, (Scalar){.bits = 1}, access->lanes);
+}
+
+static LLVMValueRef alignment(Emitter *e, const Access *access) {
+    return code_constant(&e->code, DTYPE_I32, (Scalar){.integer = dtype_bytes(access->dtype)}, 1);
+}
+
+static LLVMValueRef read_lanes(Emitter *e, const Access *access, DType dtype) {
+    LLVMTypeRef types[] = {code_type(&e->code, access->dtype, access->lanes), LLVMTypeOf(access->pointer)};
+    LLVMValueRef x;
+    if (is_plain(access)) {
+        x = LLVMBuildLoad2(e->builder, types[0], guarded_pointer(e, access), "");
+        LLVMSetAlignment(x, (unsigned)dtype_bytes(dtype));
+    } else {
+        LLVMValueRef arguments[] = {access->pointer, alignment(e, access), full_mask(e, access), LLVMConstNull(types[0])};
+        x = code_call(&e->code, code_lanes(access->pointer) > 1 ? "llvm.masked.gather" : "llvm.masked.load",
+                      types, 2, arguments, 4);
+    }
+    x = access->reversed ? reverse_lanes(e, x) : x;
+    return dtype == DTYPE_BOOL ? LLVMBuildIsNotNull(e->builder, x, "") : x;
+}
+
+static void write_lanes(Emitter *e, const Access *access, LLVMValueRef x) {
+    LLVMTypeRef types[] = {code_type(&e->code, access->dtype, access->lanes), LLVMTypeOf(access->pointer)};
+    x = LLVMBuildZExtOrBitCast(e->builder, x, types[0], "");
+    x = access->reversed ? reverse_lanes(e, x) : x;
+    if (is_plain(access)) {
+        LLVMSetAlignment(LLVMBuildStore(e->builder, x, guarded_pointer(e, access)), (unsigned)dtype_bytes(access->dtype));
+        return;
+    }
+    LLVMValueRef arguments[] = {x, access->pointer, alignment(e, access), full_mask(e, access)};
+    code_call(&e->code, code_lanes(access->pointer) > 1 ? "llvm.masked.scatter" : "llvm.masked.store",
+              types, 2, arguments, 4);
+}
+
+LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {
+    Store place = {.buffer = term->buffer, .address = term->affine, .guard = term->guard};
+    Access access = locate(e, &place, term->dtype, &e->emitted[term->id], point);
+    return read_lanes(e, &access, term->dtype);
+}
+
+void emit_store(Emitter *e, int store, Point point) {
+    const Store *place = &e->kernel->stores.at[store];
+    DType dtype = place->value->dtype;
+    Access access = locate(e, place, dtype, &e->emitted[e->kernel->terms.count + store], point);
+    LLVMValueRef x = emit_spread(e, place->value, point, access.lanes);
+    if (place->combiner != COMBINE_NONE)
+        x = code_combine(&e->code, place->combiner, dtype, read_lanes(e, &access, dtype), x);
+    write_lanes(e, &access, x);
+}

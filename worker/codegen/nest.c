@@ -1,0 +1,224 @@
+#include "worker/codegen/nest.h"
+
+#include "common/base/numbers.h"
+
+#include <math.h>
+
+enum {
+    MOST_TILE_TERMS = 320, // bounds the code of one tile
+    MOST_ROWS = 12,
+    PRODUCT_VECTORS = 4,
+    LATENCY_CHAINS = 8, // independent accumulators that keep the arithmetic units busy
+};
+
+static const double HORIZONTAL_COST = 12;
+static const double LOOP_COST = 2;
+
+bool store_is_inner(const Kernel *kernel, const Store *store) {
+    return kernel->running || (affine_loops(&store->address) & kernel->accumulating) != 0;
+}
+
+static void drop_unused_terms(Kernel *k) {
+    g_autofree bool *used = g_new0(bool, k->terms.count + 1);
+    for (int s = 0; s < k->stores.count; s++) {
+        const Store *store = &k->stores.at[s];
+        const Term *inputs[] = {store->value, store->guard, store->address.dynamic};
+        for (size_t i = 0; i < G_N_ELEMENTS(inputs); i++)
+            if (inputs[i])
+                used[inputs[i]->id] = true;
+    }
+    for (int t = k->terms.count - 1; t >= 0; t--) {
+        const Term *inputs[MAX_TERM_INPUTS];
+        for (int i = used[t] ? term_inputs(k->terms.at[t], inputs) : 0; i > 0; i--)
+            used[inputs[i - 1]->id] = true;
+    }
+    int kept = 0;
+    for (int t = 0; t < k->terms.count; t++) {
+        if (used[t]) {
+            k->terms.at[kept] = k->terms.at[t];
+            k->terms.at[kept]->id = kept;
+            kept++;
+        }
+    }
+    k->terms.count = kept;
+}
+
+// The terms' affines, and then the stores'.
+static Affine *affine_at(Kernel *k, int i) {
+    return i < k->terms.count ? &k->terms.at[i]->affine : &k->stores.at[i - k->terms.count].address;
+}
+
+static bool can_merge(Kernel *k, int outer, int inner) {
+    if (has_loop(k->bounded, inner) ||
+        has_loop(k->accumulating, outer) != has_loop(k->accumulating, inner) ||
+        has_loop(k->ordered, outer) != has_loop(k->ordered, inner))
+        return false;
+    for (int i = 0; i < k->terms.count + k->stores.count; i++)
+        if (affine_at(k, i)->steps[outer] != affine_at(k, i)->steps[inner] * k->extents.at[inner])
+            return false;
+    return true;
+}
+
+static void merge_loops(Kernel *k, Nest *nest, Dims *spans) {
+    int outer = NO_LOOP;
+    for (int loop = 0; loop < k->extents.rank; loop++) {
+        if (k->extents.at[loop] == 1)
+            continue;
+        if (has_loop(k->bounded, loop))
+            nest->bounds[loop] = (Bound){loop, 1};
+        if (outer != NO_LOOP && can_merge(k, outer, loop)) {
+            for (int i = 0; i < k->terms.count + k->stores.count; i++)
+                affine_at(k, i)->steps[outer] = 0;
+            nest->bounds[loop] = nest->bounds[outer];
+            nest->bounds[loop].scale *= k->extents.at[loop];
+            nest->bounds[outer] = (Bound){0};
+            if (has_loop(k->bounded, outer))
+                k->bounded ^= 1U << outer | 1U << loop;
+            k->extents.at[loop] *= k->extents.at[outer];
+            spans->at[loop] *= spans->at[outer];
+            k->extents.at[outer] = spans->at[outer] = 1;
+        }
+        outer = loop;
+    }
+    for (int loop = 0; loop < k->extents.rank; loop++)
+        if (k->extents.at[loop] == 1)
+            k->accumulating &= ~(1U << loop);
+    for (int t = 0; t < k->terms.count; t++)
+        term_note_dependences(k, k->terms.at[t]);
+}
+
+static int widest_bytes(const Kernel *k) {
+    int widest = 1;
+    for (int t = 0; t < k->terms.count; t++) {
+        const Term *term = k->terms.at[t];
+        bool is_index = term->dtype == DTYPE_I64 || term->dtype == DTYPE_U64;
+        if (term->loops && (!is_index || term->kind == TERM_ACCUMULATE))
+            widest = MAX(widest, dtype_bytes(term->dtype));
+    }
+    for (int s = 0; s < k->stores.count; s++)
+        widest = MAX(widest, dtype_bytes(k->stores.at[s].value->dtype));
+    return widest;
+}
+
+// How often something that depends on `loops` runs, for each point of the kernel.
+static double frequency(const Kernel *k, const Dims *spans, unsigned loops) {
+    double often = 1;
+    for (int loop = 0; !(loops & k->accumulating) && loop < spans->rank; loop++)
+        if (has_loop(k->accumulating, loop))
+            often /= (double)spans->at[loop];
+    return often;
+}
+
+static double access_cost(const Affine *address, int loop, int64_t lanes) {
+    if (loop == NO_LOOP)
+        return 1;
+    if (address->dynamic && has_loop(address->dynamic->loops, loop))
+        return 1.5 * (double)lanes;
+    int64_t step = ABS(address->steps[loop]);
+    return step <= 1 ? 1 : 1.5 * (double)lanes;
+}
+
+// Instructions for each point, with vectors along `loop`.
+static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t lanes) {
+    double cost = LOOP_COST / 4;
+    double horizontal = 0;
+    for (int t = 0; t < k->terms.count; t++) {
+        const Term *term = k->terms.at[t];
+        unsigned loops = term->kind == TERM_ACCUMULATE ? k->accumulating : term->loops;
+        double each = term->kind == TERM_LOAD ? access_cost(&term->affine, loop, lanes) : term->loops != 0;
+        cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
+        if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
+            horizontal += HORIZONTAL_COST * frequency(k, spans, 0);
+    }
+    for (int s = 0; s < k->stores.count; s++) {
+        const Affine *address = &k->stores.at[s].address;
+        cost += 2 * access_cost(address, loop, lanes) * frequency(k, spans, affine_loops(address));
+    }
+    if (loop == NO_LOOP)
+        return cost;
+    return cost * (double)divide_up(spans->at[loop], lanes) / (double)spans->at[loop] + horizontal;
+}
+
+static void choose_vector_loop(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
+    double least = vector_cost(k, spans, NO_LOOP, 1);
+    int64_t most_lanes = machine->vector_bytes / widest_bytes(k);
+    for (int loop = spans->rank - 1; loop >= 0; loop--) {
+        int64_t lanes = MIN(most_lanes, power_of_two_within(2 * spans->at[loop] - 1));
+        double cost = lanes < 2 || has_loop(k->ordered, loop) ? INFINITY : vector_cost(k, spans, loop, lanes);
+        if (cost < least) {
+            least = cost;
+            nest->vector_loop = loop;
+            nest->lanes = lanes;
+        }
+    }
+}
+
+// Whether rows along `loop` can share a load that is made in the accumulating loops.
+static bool rows_share_loads(const Kernel *k, const Nest *nest, int loop) {
+    for (int t = 0; t < k->terms.count; t++) {
+        unsigned loops = k->terms.at[t]->loops;
+        if (k->terms.at[t]->kind == TERM_LOAD && (loops & k->accumulating) && !has_loop(loops, loop) &&
+            (nest->vector_loop == NO_LOOP || has_loop(loops, nest->vector_loop)))
+            return true;
+    }
+    return false;
+}
+
+// The largest size up to `most` that leaves no poor last tile.
+static int64_t even_tile(int64_t span, int64_t most, bool bounded) {
+    if (span <= most)
+        return MAX(span, 1);
+    for (int64_t size = most; 3 * size >= 2 * most; size--)
+        if (span % size == 0)
+            return size;
+    return bounded ? most : divide_up(span, divide_up(span, most));
+}
+
+static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
+    int accumulators = 0;
+    int inner_terms = 1;
+    for (int t = 0; t < k->terms.count; t++) {
+        accumulators += k->terms.at[t]->kind == TERM_ACCUMULATE;
+        inner_terms += k->terms.at[t]->loops && (!k->accumulating || k->terms.at[t]->loops & k->accumulating);
+    }
+    int64_t available = nest->vector_loop == NO_LOOP ? 1 : divide_up(spans->at[nest->vector_loop], nest->lanes);
+    bool vectors_bounded = has_loop(k->bounded, nest->vector_loop);
+    int64_t points = MAX(1, MOST_TILE_TERMS / (inner_terms + k->terms.count / 4));
+    if (!k->accumulating) {
+        nest->vectors = even_tile(available, CLAMP(points / 8, 1, 4), vectors_bounded);
+        return;
+    }
+    bool shares = false;
+    for (int level = (int)nest->parallel_depth - 1; level >= 0 && !shares; level--) {
+        int loop = (int)nest->order[level];
+        shares = loop != nest->vector_loop && spans->at[loop] > 1 && rows_share_loads(k, nest, loop);
+        if (shares || (nest->row_loop == NO_LOOP && loop != nest->vector_loop))
+            nest->row_loop = loop;
+    }
+    int64_t room = (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);
+    points = CLAMP(room, 1, points);
+    int64_t most_vectors = shares ? MIN(points, PRODUCT_VECTORS * machine->vector_registers / 32) : points;
+    if (has_loop(k->accumulating, nest->vector_loop))
+        most_vectors = CLAMP(available / 4, 1, MIN(most_vectors, shares ? 2 : 4));
+    nest->vectors = even_tile(available, most_vectors, vectors_bounded);
+    if (nest->row_loop != NO_LOOP)
+        nest->rows = even_tile(spans->at[nest->row_loop], MIN(points / nest->vectors, MOST_ROWS),
+                               has_loop(k->bounded, nest->row_loop));
+    if (nest->rows == 1)
+        nest->row_loop = NO_LOOP;
+}
+
+Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
+    Nest nest = {.vector_loop = NO_LOOP, .lanes = 1, .vectors = 1, .row_loop = NO_LOOP, .rows = 1};
+    drop_unused_terms(kernel);
+    merge_loops(kernel, &nest, &spans);
+    for (int accumulating = 0; accumulating < 2; accumulating++) {
+        nest.parallel_depth = nest.depth;
+        for (int loop = 0; loop < kernel->extents.rank; loop++)
+            if (kernel->extents.at[loop] > 1 && has_loop(kernel->accumulating, loop) == accumulating)
+                nest.order[nest.depth++] = loop;
+    }
+    choose_vector_loop(kernel, &spans, machine, &nest);
+    choose_tile(kernel, &spans, machine, &nest);
+    return nest;
+}

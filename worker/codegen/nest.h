@@ -1,0 +1,41 @@
+// The CPU's loop schedule for a kernel. The innermost body works on a tile: a few vectors along one
+// loop, for each of a few rows along another. A product's tile is its block of accumulators.
+#pragma once
+
+#include "common/kernel/terms.h"
+#include "worker/codegen/machine.h"
+
+enum {
+    NO_LOOP = -1,
+    MAX_TILE = 32, // rows times vectors
+};
+
+// A bounded loop runs over a label's range, times the extent of the loops merged into it.
+typedef struct {
+    int64_t label;
+    int64_t scale;
+} Bound;
+
+// Plain integers throughout, so that its bytes can be hashed.
+typedef struct {
+    int64_t order[MAX_RANK]; // outermost first, without loops of one iteration
+    int64_t depth;
+    int64_t parallel_depth; // the accumulating loops are those from here on
+    int64_t vector_loop;
+    int64_t lanes;
+    int64_t vectors;
+    int64_t row_loop;
+    int64_t rows;
+    Bound bounds[MAX_RANK]; // by loop
+} Nest;
+
+// Drops the kernel's unused terms and merges its contiguous loops, and then schedules it. `spans`
+// gives each loop's usual number of iterations.
+Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine);
+
+static inline bool has_loop(unsigned loops, int64_t loop) {
+    return loop != NO_LOOP && (loops >> loop & 1);
+}
+
+// Whether a store is made inside the accumulating loops, if there are any.
+bool store_is_inner(const Kernel *kernel, const Store *store);

@@ -1,0 +1,24 @@
+// A fusion runs as a generated kernel.
+#include "common/kernel/elements.h"
+#include "worker/cpu/routine.h"
+
+static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared, Error *error G_GNUC_UNUSED) {
+    const Node *node = job->node;
+    Kernel *kernel = kernel_of_fusion(arena, node, job->strides, job->combining);
+    if (is_cut(node->split))
+        kernel->bounded |= 1U << node->split.label;
+    if (is_cut(node->block))
+        kernel->bounded |= 1U << node->block.label;
+    Dims spans = dims_slice(box_shape(&job->first_part), 0, kernel->extents.rank);
+    Nest nest = nest_for(kernel, spans, host_machine());
+    prepared->state = (void *)kernel_cache_request(job->kernels, arena, kernel, &nest);
+    prepared->checks = kernel->checks;
+    return true;
+}
+
+static void run_fusion(void *state, const Call *call) {
+    const KernelFunction *function = state;
+    (*function)(call->buffers, call->ranges->at, call->fault);
+}
+
+const Routine routine_fusion = {&prim_fusion, prepare_fusion, NULL, run_fusion};

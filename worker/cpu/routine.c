@@ -1,0 +1,77 @@
+#include "worker/cpu/routine.h"
+
+#include "common/base/numbers.h"
+
+const Routine *routine_find(const Primitive *primitive) {
+    static const Routine *const routines[] = {&routine_fusion, &routine_dot, &routine_convolution,
+                                              &routine_top_k, &routine_concatenate};
+    for (size_t i = 0; i < G_N_ELEMENTS(routines); i++)
+        if (routines[i]->primitive == primitive)
+            return routines[i];
+    return NULL;
+}
+
+const Value *job_buffer(const Job *job, int buffer) {
+    const Node *node = job->node;
+    int operands = node->operands.count;
+    return buffer < operands ? node->operands.at[buffer] : node->results.at[buffer - operands];
+}
+
+static void divide_job(Job *job, int rank, int workers) {
+    const Node *node = job->node;
+    Box *part = &job->first_part;
+    *part = box_whole(job->rule->extents);
+    if (is_cut(node->split))
+        part->at[node->split.label] =
+            shard_range(job->rule->extents.at[node->split.label], node->split.granule, rank, workers);
+    job->part_count = dims_find(box_shape(part), 0) < 0;
+    if (!is_cut(node->block))
+        return;
+    Range *blocked = &part->at[node->block.label];
+    job->span = *blocked;
+    job->part_count *= divide_up(blocked->end - blocked->start, node->block.granule);
+    blocked->end = MIN(blocked->end, blocked->start + node->block.granule);
+    for (int i = 0; i < node->results.count; i++)
+        job->combining |= axis_with_label(&job->rule->results[i], node->block.label) < 0;
+}
+
+Job *job_create(Arena *arena, const Program *program, const Node *node, int rank) {
+    int count = node->operands.count + node->results.count;
+    Dims *strides = ARENA_ARRAY(arena, Dims, count);
+    bool *constant = ARENA_ARRAY(arena, bool, count);
+    Job *job = ARENA_NEW(arena, Job);
+    *job = (Job){.node = node, .rule = dim_rule_of(arena, node), .strides = strides, .constant = constant, .threads = 1};
+    for (int i = 0; i < count; i++) {
+        const Value *value = job_buffer(job, i);
+        Place place = value->place;
+        strides[i] = dims_strides(value_storage(arena, value, place.space == SPACE_BLOCK, program->workers));
+        constant[i] = place.space == SPACE_INPUT && program->inputs.at[place.offset].kind == PORT_CONSTANT;
+    }
+    divide_job(job, rank, program->workers);
+    return job;
+}
+
+Box job_part(const Job *job, int64_t part) {
+    Box ranges = job->first_part;
+    Cut block = job->node->block;
+    if (is_cut(block)) {
+        int64_t start = job->span.start + part * block.granule;
+        ranges.at[block.label] = (Range){start, MIN(start + block.granule, job->span.end)};
+    }
+    return ranges;
+}
+
+Box job_buffer_box(const Job *job, int buffer, const Box *ranges) {
+    int operands = job->node->operands.count;
+    const AxisLabels *labels = buffer < operands ? &job->rule->operands[buffer] : &job->rule->results[buffer - operands];
+    Box box = box_whole(job_buffer(job, buffer)->type.shape);
+    for (int axis = 0; axis < box.rank; axis++)
+        if (labels->at[axis] != NO_LABEL)
+            box.at[axis] = ranges->at[labels->at[axis]];
+    return box;
+}
+
+View job_view(const Job *job, char *const *buffers, int buffer) {
+    const Dims *strides = &job->strides[buffer];
+    return (View){job_buffer(job, buffer)->type.dtype, buffers[buffer], {.rank = strides->rank}, *strides};
+}

@@ -1,0 +1,213 @@
+// Runs a stage, or a single node, on the pool. A cell is one task: a few blocks in a row, each
+// taken through all of the nodes. Results that are partial over blocks have a buffer for each cell,
+// and those are combined in a fixed tree, so no bit depends on which thread took which cell.
+#include "common/base/memory.h"
+#include "common/base/numbers.h"
+#include "worker/execute/instruction.h"
+
+enum {
+    COMBINED_CHUNK_ELEMENTS = 16 * 1024
+};
+
+typedef struct {
+    Address address;
+    int64_t shift;      // bytes from the element with index 0 to the buffer's start
+    int64_t part_shift; // and further for each part, if the buffer holds one block
+    int64_t in_cell;    // for a partial result, its offset in a cell's buffer; else -1
+} Argument;
+
+// A result that must hold its combiner's identity before the node runs.
+typedef struct {
+    const Argument *argument;
+    Combination combination;
+    int64_t count;
+} Accumulated;
+
+typedef LIST(Accumulated) AccumulatedList;
+
+typedef struct {
+    const Routine *routine;
+    const Job *job;
+    Prepared prepared;
+    Argument *arguments;
+    int argument_count;
+    AccumulatedList reset_each_part;
+} Task;
+
+typedef struct {
+    Instruction instruction;
+    Executor *executor;
+    LIST(Task) tasks;
+    AccumulatedList reset_once;
+    AccumulatedList partials;
+    int64_t parts;
+    int64_t parts_per_cell;
+    int64_t cells;
+    int64_t cell_bytes;
+    bool has_run;
+} Compute;
+
+// Cell 0 accumulates in the result itself.
+static char *buffer_start(const Compute *c, const Argument *argument, int64_t cell, int thread) {
+    if (argument->in_cell < 0 || cell == 0)
+        return address_resolve(c->executor, &argument->address, thread);
+    return c->executor->partials.data + (cell - 1) * c->cell_bytes + argument->in_cell;
+}
+
+static void reset_all(const Compute *c, const AccumulatedList *list, int64_t cell, int thread) {
+    for (int i = 0; i < list->count; i++)
+        combination_reset(&list->at[i].combination, buffer_start(c, list->at[i].argument, cell, thread), list->at[i].count);
+}
+
+static char **resolve_arguments(const Compute *c, const Task *task, int64_t part, int64_t cell, int thread) {
+    char **buffers = (char **)c->executor->threads[thread].pointers.data;
+    for (int i = 0; i < task->argument_count; i++) {
+        const Argument *argument = &task->arguments[i];
+        uintptr_t start = (uintptr_t)buffer_start(c, argument, cell, thread);
+        buffers[i] = (char *)(start - (uintptr_t)(argument->shift + part * argument->part_shift));
+    }
+    return buffers;
+}
+
+static void run_part(const Compute *c, const Task *task, int64_t part, int64_t cell, int thread) {
+    Thread *own = &c->executor->threads[thread];
+    reset_all(c, &task->reset_each_part, cell, thread);
+    if (part >= task->job->part_count)
+        return;
+    Box ranges = job_part(task->job, part);
+    Fault fault = {0};
+    Call call = {resolve_arguments(c, task, part, cell, thread), &ranges, part, thread, own->scratch.data, &fault};
+    task->routine->run(task->prepared.state, &call);
+    if (fault.check && !own->failed_check) {
+        own->failed_check = task->prepared.checks.at[fault.check - 1];
+        own->failed_element = fault.element;
+    }
+}
+
+static void run_cell(void *context, int64_t cell, int thread) {
+    const Compute *c = context;
+    reset_all(c, &c->partials, cell, thread);
+    int64_t end = MIN(c->parts, (cell + 1) * c->parts_per_cell);
+    for (int64_t part = cell * c->parts_per_cell; part < end; part++) {
+        if (thread == 0)
+            cluster_progress(c->executor->cluster, c->tasks.at[0].job->node->origin.name);
+        for (int t = 0; t < c->tasks.count; t++)
+            run_part(c, &c->tasks.at[t], part, cell, thread);
+    }
+}
+
+typedef struct {
+    const Compute *compute;
+    const Accumulated *partial;
+    int64_t chunk; // in elements
+} Combining;
+
+static void combine_cells(void *context, int64_t task, int thread) {
+    const Combining *work = context;
+    const Compute *c = work->compute;
+    const Accumulated *partial = work->partial;
+    int64_t first = task * work->chunk;
+    int64_t offset = first * dtype_bytes(partial->combination.dtype);
+    for (int64_t gap = 1; gap < c->cells; gap *= 2)
+        for (int64_t cell = 0; cell + gap < c->cells; cell += 2 * gap)
+            combination_apply(&partial->combination, buffer_start(c, partial->argument, cell, thread) + offset,
+                              buffer_start(c, partial->argument, cell + gap, thread) + offset,
+                              MIN(work->chunk, partial->count - first));
+}
+
+static bool run_compute(Instruction *instruction, Executor *executor, Error *error G_GNUC_UNUSED) {
+    Compute *c = (Compute *)instruction;
+    for (int t = 0; !c->has_run && t < c->tasks.count; t++) {
+        const Task *task = &c->tasks.at[t];
+        if (task->routine->load_constants && task->job->part_count > 0)
+            task->routine->load_constants(task->prepared.state, resolve_arguments(c, task, 0, 0, 0));
+    }
+    c->has_run = true;
+    reset_all(c, &c->reset_once, 0, 0);
+    if (c->cells == 1) {
+        run_cell(c, 0, 0);
+        return true;
+    }
+    pool_run(executor->pool, c->cells, run_cell, c);
+    for (int i = 0; i < c->partials.count; i++) {
+        const Accumulated *partial = &c->partials.at[i];
+        Combining work = {c, partial, round_up(COMBINED_CHUNK_ELEMENTS, partial->combination.group)};
+        pool_run(executor->pool, divide_up(partial->count, work.chunk), combine_cells, &work);
+    }
+    return true;
+}
+
+static Argument argument_for(const Assembler *a, const Job *job, int buffer) {
+    const Value *value = job_buffer(job, buffer);
+    const Dims *strides = &job->strides[buffer];
+    int bytes = dtype_bytes(value->type.dtype);
+    Argument argument = {address_of(a, value), .in_cell = -1};
+    Box shard = layout_box(value->type.shape, value->layout, a->rank, a->program->workers);
+    for (int axis = 0; axis < shard.rank; axis++)
+        argument.shift += shard.at[axis].start * strides->at[axis] * bytes;
+    if (value->place.space == SPACE_BLOCK) {
+        Layout blocks = block_layout(a->arena, value);
+        argument.part_shift = blocks.granule * strides->at[blocks.axis] * bytes;
+    }
+    return argument;
+}
+
+static void plan_reset(const Assembler *a, Compute *c, Task *task, int result) {
+    const Job *job = task->job;
+    const Node *node = job->node;
+    const Value *value = node->results.at[result];
+    Combiner combiner = job->rule->combiners[result];
+    if (combiner == COMBINE_NONE || node_contains(node, &prim_scatter))
+        return;
+    bool by_block = value->place.space == SPACE_BLOCK;
+    Argument *argument = &task->arguments[node->operands.count + result];
+    Accumulated accumulated = {argument, combination_of(combiner, value->type),
+                               dims_product(value_storage(a->arena, value, by_block, a->program->workers))};
+    if (job->combining) {
+        argument->in_cell = c->cell_bytes;
+        c->cell_bytes += round_up(accumulated.count * dtype_bytes(value->type.dtype), MEMORY_ALIGNMENT);
+        LIST_PUSH(a->arena, &c->partials, accumulated);
+    } else if (job->part_count == 0 || node_contains(node, &prim_segment_reduce)) {
+        AccumulatedList *list = by_block ? &task->reset_each_part : &c->reset_once;
+        LIST_PUSH(a->arena, list, accumulated);
+    }
+}
+
+static bool add_task(Assembler *a, Compute *c, const Node *node, Error *error) {
+    Job *job = job_create(a->arena, a->program, node, a->rank);
+    job->threads = pool_threads(a->executor->pool);
+    job->kernels = a->executor->kernels;
+    Task task = {routine_find(node->primitive), job, .argument_count = node->operands.count + node->results.count};
+    if (!task.routine)
+        return FAIL(error, ERROR_INTERNAL, "%s was not compiled", node->primitive->name);
+    task.arguments = ARENA_ARRAY(a->arena, Argument, task.argument_count);
+    for (int i = 0; i < task.argument_count; i++)
+        task.arguments[i] = argument_for(a, job, i);
+    for (int i = 0; i < node->results.count; i++)
+        plan_reset(a, c, &task, i);
+    if (job->part_count > 0 && !task.routine->prepare(a->arena, job, &task.prepared, error)) {
+        error_add_origin(error, node->origin);
+        return false;
+    }
+    c->parts = MAX(c->parts, job->part_count);
+    a->scratch_bytes = MAX(a->scratch_bytes, task.prepared.scratch_bytes);
+    a->pointer_bytes = MAX(a->pointer_bytes, task.argument_count * (int64_t)sizeof(char *));
+    LIST_PUSH(a->arena, &c->tasks, task);
+    return true;
+}
+
+Instruction *assemble_compute(Assembler *a, const Node *node, Error *error) {
+    Compute *c = ARENA_NEW(a->arena, Compute);
+    *c = (Compute){{run_compute}, a->executor, .parts_per_cell = 1};
+    Nodes nodes = {(Node **)&node, 1};
+    if (node->primitive == &prim_stage) {
+        nodes = node->regions.at[0]->nodes;
+        c->parts_per_cell = MAX(node->attributes->count, 1);
+    }
+    for (int n = 0; n < nodes.count; n++)
+        if (nodes.at[n]->primitive->class != CLASS_VIEW && !add_task(a, c, nodes.at[n], error))
+            return NULL;
+    c->cells = MAX(divide_up(c->parts, c->parts_per_cell), 1);
+    a->partial_bytes = MAX(a->partial_bytes, (c->cells - 1) * c->cell_bytes);
+    return &c->instruction;
+}

@@ -1,0 +1,225 @@
+// The order of a step: regions, loops, cases, collectives, and the points at which all workers
+// agree on whether a check has failed.
+#include "common/primitives/elementwise.h"
+#include "common/primitives/regions.h"
+#include "worker/collectives/exchange.h"
+#include "worker/execute/instruction.h"
+
+bool run_instructions(Instructions instructions, Executor *executor, Error *error) {
+    for (int i = 0; i < instructions.count; i++)
+        if (!instructions.at[i]->run(instructions.at[i], executor, error))
+            return false;
+    return true;
+}
+
+// `choice` may be NULL. Otherwise all workers get rank 0's.
+static bool agree(Executor *executor, int64_t *choice, Error *error) {
+    bool ok = true;
+    for (int t = pool_threads(executor->pool) - 1; t >= 0; t--) {
+        Thread *thread = &executor->threads[t];
+        if (!thread->failed_check)
+            continue;
+        check_failure(thread->failed_check, thread->failed_element, error);
+        error_add_origin(error, thread->failed_check->origin);
+        thread->failed_check = NULL;
+        ok = false;
+    }
+    return cluster_agree(executor->cluster, ok, choice, error);
+}
+
+static bool run_agreement(Instruction *instruction G_GNUC_UNUSED, Executor *executor, Error *error) {
+    return agree(executor, NULL, error);
+}
+
+static Instruction agreement = {run_agreement};
+
+typedef struct {
+    Instruction instruction;
+    const Node *node;
+    Address first; // what decides
+    Address again; // a loop body's first result
+    Instructions *regions;
+} Branching;
+
+static bool run_while(Instruction *instruction, Executor *executor, Error *error) {
+    const Branching *loop = (const Branching *)instruction;
+    for (const Address *decider = &loop->first;; decider = &loop->again) {
+        int64_t go = *address_resolve(executor, decider, 0) != 0;
+        if (!agree(executor, &go, error))
+            return false;
+        if (!go)
+            return true;
+        if (!run_instructions(loop->regions[0], executor, error))
+            return false;
+    }
+}
+
+static bool run_case(Instruction *instruction, Executor *executor, Error *error) {
+    const Branching *choice = (const Branching *)instruction;
+    int64_t selector = scalar_load(DTYPE_I32, address_resolve(executor, &choice->first, 0)).integer;
+    return agree(executor, &selector, error) &&
+           run_instructions(choice->regions[chosen_branch(choice->node, selector)], executor, error);
+}
+
+typedef struct {
+    Instruction start;
+    Instruction finish;
+    const Node *node;
+    Exchange *exchange;
+    Address *addresses; // of the operands and then the results
+    void **buffers;
+} Collective;
+
+static bool start_collective(Instruction *instruction, Executor *executor, Error *error G_GNUC_UNUSED) {
+    const Collective *c = (const Collective *)instruction;
+    int count = c->node->operands.count;
+    for (int i = 0; i < 2 * count; i++)
+        c->buffers[i] = address_resolve(executor, &c->addresses[i], 0);
+    cluster_progress(executor->cluster, c->node->origin.name);
+    exchange_start(c->exchange, c->buffers, c->buffers + count);
+    return true;
+}
+
+static bool finish_collective(Instruction *instruction, Executor *executor G_GNUC_UNUSED, Error *error G_GNUC_UNUSED) {
+    exchange_finish(((Collective *)((char *)instruction - offsetof(Collective, finish)))->exchange);
+    return true;
+}
+
+// One region, while its instructions are listed.
+typedef struct {
+    Assembler *assembler;
+    Instructions *list;
+    LIST(Collective *) started;
+    int finished; // of those, in order
+    bool checked; // a check may have failed since the last agreement
+} Sequence;
+
+static void append(Sequence *s, Instruction *instruction) {
+    LIST_PUSH(s->assembler->arena, s->list, instruction);
+}
+
+static void finish_until(Sequence *s, int count) {
+    for (; s->finished < count; s->finished++)
+        append(s, &s->started.at[s->finished]->finish);
+}
+
+static void finish_for(Sequence *s, const Node *node) {
+    for (int c = s->started.count - 1; c >= s->finished; c--)
+        for (int i = 0; i < node->operands.count; i++)
+            if (node->operands.at[i]->node == s->started.at[c]->node)
+                finish_until(s, c + 1);
+}
+
+static void release_exchange(void *exchange) {
+    exchange_free(exchange);
+}
+
+static bool add_collective(Sequence *s, const Node *node, Error *error) {
+    Assembler *a = s->assembler;
+    int count = node->operands.count;
+    Collective *c = ARENA_NEW(a->arena, Collective);
+    *c = (Collective){{start_collective}, {finish_collective}, node,
+                      .addresses = ARENA_ARRAY(a->arena, Address, 2 * count),
+                      .buffers = ARENA_ARRAY(a->arena, void *, 2 * count)};
+    Transfer *transfers = ARENA_ARRAY(a->arena, Transfer, count);
+    for (int i = 0; i < count; i++) {
+        transfers[i] = (Transfer){operand_type(node, i), node->operands.at[i]->layout, node->results.at[i]->layout};
+        c->addresses[i] = address_of(a, node->operands.at[i]);
+        c->addresses[count + i] = address_of(a, node->results.at[i]);
+    }
+    c->exchange = exchange_create(a->executor->cluster, transfers, count, error);
+    if (!c->exchange)
+        return false;
+    arena_adopt(a->arena, c->exchange, release_exchange);
+    append(s, &c->start);
+    LIST_PUSH(a->arena, &s->started, c);
+    return true;
+}
+
+static bool assemble_region(Assembler *a, const Region *region, Instructions *list, Error *error);
+
+// Values that are a constant's bytes find them through the parameters and views that lead there.
+static void pass_constants(Assembler *a, Values from, int skipped, Values to) {
+    for (int i = 0; i < to.count; i++)
+        a->constants[to.at[i]->id] = a->constants[from.at[skipped + i]->id];
+}
+
+static void note_constants(Assembler *a, const Node *node) {
+    if (node->primitive == &prim_constant)
+        a->constants[node_result(node)->id] = node->attributes->tensor->data;
+    if (node->primitive->class == CLASS_VIEW)
+        pass_constants(a, node->operands, 0, node->results);
+    if (node->primitive != &prim_stage)
+        return;
+    const Region *region = node->regions.at[0];
+    pass_constants(a, node->operands, 0, region->parameters);
+    for (int n = 0; n < region->nodes.count; n++)
+        note_constants(a, region->nodes.at[n]);
+    pass_constants(a, region->results, 0, node->results);
+}
+
+static bool add_branching(Sequence *s, const Node *node, Error *error) {
+    Assembler *a = s->assembler;
+    bool loops = node->primitive == &prim_while;
+    Branching *b = ARENA_NEW(a->arena, Branching);
+    *b = (Branching){{loops ? run_while : run_case}, node, address_of(a, node->operands.at[0]),
+                     .regions = ARENA_ARRAY(a->arena, Instructions, node->regions.count)};
+    for (int r = 0; r < node->regions.count; r++) {
+        pass_constants(a, node->operands, 1, node->regions.at[r]->parameters);
+        if (!assemble_region(a, node->regions.at[r], &b->regions[r], error))
+            return false;
+    }
+    if (loops)
+        b->again = address_of(a, node->regions.at[0]->results.at[0]);
+    finish_until(s, s->started.count);
+    append(s, &b->instruction);
+    return true;
+}
+
+static bool writes_variable(const Node *node) {
+    for (int i = 0; node->primitive->class != CLASS_VIEW && i < node->results.count; i++)
+        if (node->results.at[i]->place.space == SPACE_INPUT)
+            return true;
+    return false;
+}
+
+static bool add_node(Sequence *s, const Node *node, Error *error) {
+    const Primitive *primitive = node->primitive;
+    note_constants(s->assembler, node);
+    finish_for(s, node);
+    if (s->checked && writes_variable(node)) {
+        finish_until(s, s->started.count);
+        append(s, &agreement);
+        s->checked = false;
+    }
+    s->checked |= node_contains(node, &prim_check);
+    if (primitive->class == CLASS_VIEW || primitive == &prim_constant || primitive == &prim_keep)
+        return true;
+    if (primitive->class == CLASS_COLLECTIVE)
+        return add_collective(s, node, error);
+    if (primitive == &prim_while || primitive == &prim_case)
+        return add_branching(s, node, error);
+    Instruction *instruction = primitive == &prim_copy ? assemble_copy(s->assembler, node)
+                                                       : assemble_compute(s->assembler, node, error);
+    if (instruction)
+        append(s, instruction);
+    return instruction != NULL;
+}
+
+static bool assemble_region(Assembler *a, const Region *region, Instructions *list, Error *error) {
+    Sequence s = {a, list};
+    for (int n = 0; n < region->nodes.count; n++) {
+        cluster_progress(a->executor->cluster, NULL);
+        if (!add_node(&s, region->nodes.at[n], error))
+            return false;
+    }
+    finish_until(&s, s.started.count);
+    return true;
+}
+
+bool assemble_program(Assembler *a, Instructions *instructions, Error *error) {
+    if (!assemble_region(a, a->program->main, instructions, error))
+        return false;
+    LIST_PUSH(a->arena, instructions, &agreement);
+    return true;
+}
