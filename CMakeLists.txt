@@ -43,7 +43,7 @@ shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON PkgConfig::PCRE2 P
 shoal_layer(cli shoal_master)
 include(cmake/launcher.cmake)
 
-add_executable(shoal EXCLUDE_FROM_ALL cli/main.c)
+add_executable(shoal cli/main.c)
 target_link_libraries(shoal shoal_cli)
 
 if(SHOAL_TESTS)

@@ -45,7 +45,8 @@ static bool library_is_better(const Node *node) {
         return false;
     const Attributes *a = node->attributes;
     for (int i = 0; i < a->low.rank; i++)
-        if (MAX(a->low.at[i], a->high.at[i]) >= operand_type(node, 1).shape.at[i] || a->dilations.at[i] > 1)
+        if (MAX(a->low.at[i], a->high.at[i]) >= operand_type(node, 1).shape.at[i] ||
+            a->dilations.at[i] > 1)
             return false; // a block of rows could lie wholly in the padding
     return product.depth * product.columns * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES &&
            product.rows > FEW_ROWS && product.columns > FEW_COLUMNS;

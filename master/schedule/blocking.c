@@ -9,7 +9,6 @@
 static const double KERNEL_CALL_SECONDS = 5e-8;
 static const double LIBRARY_CALL_SECONDS = 2e-6;
 static const double DISPATCH_SECONDS = 2e-6;
-static const double LONGEST_BLOCK_SECONDS = 0.25; // so that the watchdog sees progress
 static const double FULL_SPEED_RUN_BYTES = 1024; // shorter runs of memory defeat prefetching
 static const double VECTOR_ELEMENTS = 16;
 static const double REGISTER_TILE_ROWS = 4;
@@ -142,7 +141,7 @@ static Blocking price_blocks(const Load *load, int64_t block_units, int threads)
                      load->inner_bytes * byte_seconds(working_set) +
                      (double)blocks * (load->call_seconds +
                                        load->repeated_bytes * byte_seconds(load->fixed_bytes));
-    if (load->has_long_sum || seconds * fraction > LONGEST_BLOCK_SECONDS || load->longest_sum * fraction > LONGEST_SUM)
+    if (load->has_long_sum || load->longest_sum * fraction > LONGEST_SUM)
         seconds *= 2;
     seconds *= MIN(1, fraction * (double)(per_cell * divide_up(cells, threads)));
     if (cells > 1 && threads > 1)

@@ -71,7 +71,8 @@ static bool values_clash(const Buffers *buffers, const Value *a, const Value *b)
 
 // Whether the values of `guest` may be kept in the place of `host`.
 static bool may_host(const Buffers *buffers, const Buffer *host, const Buffer *guest) {
-    if (host->read_only || (host->place.space != SPACE_NONE && (guest->place.space != SPACE_NONE || guest->reduced)))
+    if (host->read_only ||
+        (host->place.space != SPACE_NONE && (guest->place.space != SPACE_NONE || guest->reduced)))
         return false;
     for (int i = 0; host->place.space == SPACE_INPUT && i < guest->values.count; i++) {
         Life life = buffers->lives[guest->values.at[i]->id];

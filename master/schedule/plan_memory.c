@@ -97,7 +97,8 @@ static void gather_requests(const Buffers *buffers, const Region *region, const 
 // One that reads a collective's result stays, to mark where the collective must have finished.
 static bool drop_needless_copy(Builder *b G_GNUC_UNUSED, Node *node, void *buffers) {
     const Node *maker = node->primitive == &prim_copy ? node->operands.at[0]->node : NULL;
-    return node->primitive == &prim_copy && !(maker && maker->primitive->class == CLASS_COLLECTIVE) &&
+    return node->primitive == &prim_copy &&
+           !(maker && maker->primitive->class == CLASS_COLLECTIVE) &&
            buffer_of(buffers, node->operands.at[0]) == buffer_of(buffers, node_result(node)) &&
            replace_with(node, node->operands.at[0]);
 }

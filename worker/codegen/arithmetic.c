@@ -28,7 +28,9 @@ static bool is_float(DType dtype) {
 }
 
 static int code_for_dtype(const Use *use) {
-    return use->instruction->codes[is_float(use->from) ? 0 : dtype_is(use->from, KIND_SIGNED) ? 1 : 2];
+    return use->instruction->codes[is_float(use->from)                ? 0
+                                   : dtype_is(use->from, KIND_SIGNED) ? 1
+                                                                      : 2];
 }
 
 static LLVMValueRef integer(const Use *use, DType dtype, int64_t value) {
@@ -63,8 +65,10 @@ static LLVMValueRef emit_intrinsic(const Use *use) {
 
 static LLVMValueRef emit_comparison(const Use *use) {
     if (is_float(use->from))
-        return LLVMBuildFCmp(use->builder, (LLVMRealPredicate)code_for_dtype(use), use->x[0], use->x[1], "");
-    return LLVMBuildICmp(use->builder, (LLVMIntPredicate)code_for_dtype(use), use->x[0], use->x[1], "");
+        return LLVMBuildFCmp(use->builder, (LLVMRealPredicate)code_for_dtype(use), use->x[0],
+                             use->x[1], "");
+    return LLVMBuildICmp(use->builder, (LLVMIntPredicate)code_for_dtype(use), use->x[0], use->x[1],
+                         "");
 }
 
 // The processor traps on a divisor of 0, and of -1 under the lowest integer, so 1 stands in.
@@ -75,8 +79,9 @@ static LLVMValueRef emit_division(const Use *use) {
     LLVMValueRef minus_one = integer(use, DTYPE_BOOL, 0);
     if (dtype_is(use->from, KIND_SIGNED))
         minus_one = LLVMBuildICmp(use->builder, LLVMIntEQ, y, integer(use, use->from, -1), "");
-    LLVMValueRef traps = operate(use, LLVMOr, minus_one,
-                                 LLVMBuildICmp(use->builder, LLVMIntEQ, y, integer(use, use->from, 0), ""));
+    LLVMValueRef traps =
+        operate(use, LLVMOr, minus_one,
+                LLVMBuildICmp(use->builder, LLVMIntEQ, y, integer(use, use->from, 0), ""));
     LLVMValueRef result = operate(use, (LLVMOpcode)code_for_dtype(use), use->x[0],
                                   choose(use, traps, integer(use, use->from, 1), y));
     return choose(use, minus_one, LLVMBuildNeg(use->builder, result, ""), result);
@@ -101,7 +106,8 @@ static LLVMValueRef emit_abs(const Use *use) {
         return emit_intrinsic(use);
     if (!dtype_is(use->from, KIND_SIGNED))
         return use->x[0];
-    LLVMValueRef negative = LLVMBuildICmp(use->builder, LLVMIntSLT, use->x[0], integer(use, use->from, 0), "");
+    LLVMValueRef negative =
+        LLVMBuildICmp(use->builder, LLVMIntSLT, use->x[0], integer(use, use->from, 0), "");
     return choose(use, negative, emit_negate(use), use->x[0]);
 }
 
@@ -111,13 +117,15 @@ static LLVMValueRef emit_not(const Use *use) {
 
 static LLVMValueRef emit_shift(const Use *use) {
     LLVMValueRef last_bit = integer(use, use->from, 8 * dtype_bytes(use->from) - 1);
-    return operate(use, (LLVMOpcode)code_for_dtype(use), use->x[0], operate(use, LLVMAnd, use->x[1], last_bit));
+    return operate(use, (LLVMOpcode)code_for_dtype(use), use->x[0],
+                   operate(use, LLVMAnd, use->x[1], last_bit));
 }
 
 static LLVMValueRef emit_leading_zeros(const Use *use) {
     LLVMTypeRef type = LLVMTypeOf(use->x[0]);
     LLVMValueRef zero_is_undefined = code_constant(use->code, DTYPE_BOOL, (Scalar){0}, 1);
-    return code_call(use->code, "llvm.ctlz", &type, 1, (LLVMValueRef[]){use->x[0], zero_is_undefined}, 2);
+    return code_call(use->code, "llvm.ctlz", &type, 1,
+                     (LLVMValueRef[]){use->x[0], zero_is_undefined}, 2);
 }
 
 static LLVMValueRef emit_select(const Use *use) {
@@ -135,19 +143,23 @@ static LLVMTypeRef half_type(const Use *use) {
 
 static LLVMValueRef widen(const Use *use) {
     if (use->from == DTYPE_F16)
-        return cast(use, LLVMFPExt, LLVMBuildBitCast(use->builder, use->x[0], half_type(use), ""), DTYPE_F32);
+        return cast(use, LLVMFPExt, LLVMBuildBitCast(use->builder, use->x[0], half_type(use), ""),
+                    DTYPE_F32);
     LLVMValueRef bits = cast(use, LLVMZExt, use->x[0], DTYPE_U32);
-    return cast(use, LLVMBitCast, operate(use, LLVMShl, bits, integer(use, DTYPE_U32, 16)), DTYPE_F32);
+    return cast(use, LLVMBitCast, operate(use, LLVMShl, bits, integer(use, DTYPE_U32, 16)),
+                DTYPE_F32);
 }
 
 static LLVMValueRef narrow(const Use *use) {
     if (use->to == DTYPE_F16)
-        return cast(use, LLVMBitCast, LLVMBuildFPTrunc(use->builder, use->x[0], half_type(use), ""), DTYPE_U16);
+        return cast(use, LLVMBitCast, LLVMBuildFPTrunc(use->builder, use->x[0], half_type(use), ""),
+                    DTYPE_U16);
     LLVMValueRef sixteen = integer(use, DTYPE_U32, 16);
     LLVMValueRef bits = cast(use, LLVMBitCast, use->x[0], DTYPE_U32);
     LLVMValueRef high = operate(use, LLVMLShr, bits, sixteen);
-    LLVMValueRef to_even = operate(use, LLVMAdd, operate(use, LLVMAnd, high, integer(use, DTYPE_U32, 1)),
-                                   integer(use, DTYPE_U32, 0x7fff));
+    LLVMValueRef to_even =
+        operate(use, LLVMAdd, operate(use, LLVMAnd, high, integer(use, DTYPE_U32, 1)),
+                integer(use, DTYPE_U32, 0x7fff));
     LLVMValueRef rounded = operate(use, LLVMLShr, operate(use, LLVMAdd, bits, to_even), sixteen);
     LLVMValueRef quiet = operate(use, LLVMOr, high, integer(use, DTYPE_U32, 0x40));
     return cast(use, LLVMTrunc, choose(use, is_nan(use, use->x[0]), quiet, rounded), DTYPE_U16);
@@ -158,7 +170,8 @@ static LLVMValueRef saturate(const Use *use) {
     double limit = ldexp(1, 8 * dtype_bytes(use->to) - is_signed);
     LLVMValueRef x = use->x[0];
     LLVMValueRef above = code_constant(use->code, use->from, (Scalar){.real = limit}, use->lanes);
-    LLVMValueRef below = code_constant(use->code, use->from, (Scalar){.real = is_signed ? -limit : 0}, use->lanes);
+    LLVMValueRef below =
+        code_constant(use->code, use->from, (Scalar){.real = is_signed ? -limit : 0}, use->lanes);
     LLVMValueRef result = cast(use, is_signed ? LLVMFPToSI : LLVMFPToUI, x, use->to);
     result = choose(use, LLVMBuildFCmp(use->builder, LLVMRealOGE, x, above, ""),
                     integer(use, use->to, scalar_highest(use->to).integer), result);
@@ -221,11 +234,12 @@ LLVMValueRef code_apply(const Code *code, const Primitive *primitive, DType from
                         LLVMValueRef *operands) {
     for (size_t i = 0; i < G_N_ELEMENTS(instructions); i++)
         if (instructions[i].primitive == primitive)
-            return instructions[i].emit(
-                &(Use){code, code->builder, &instructions[i], from, to, code_lanes(operands[0]), operands});
+            return instructions[i].emit(&(Use){code, code->builder, &instructions[i], from, to,
+                                               code_lanes(operands[0]), operands});
     g_error("%s has neither an instruction nor an expansion", primitive->name);
 }
 
-LLVMValueRef code_combine(const Code *code, Combiner combiner, DType dtype, LLVMValueRef a, LLVMValueRef b) {
+LLVMValueRef code_combine(const Code *code, Combiner combiner, DType dtype, LLVMValueRef a,
+                          LLVMValueRef b) {
     return code_apply(code, combiner_primitive(combiner), dtype, dtype, (LLVMValueRef[]){a, b});
 }

@@ -25,7 +25,8 @@ LLVMValueRef code_splat(const Code *code, LLVMValueRef value, int lanes);
 LLVMValueRef code_ramp(const Code *code, DType dtype, int64_t step, int lanes);
 
 // Lane i of the result is lane picks[i] of a and b in a row. `b` may be NULL.
-LLVMValueRef code_shuffle(const Code *code, LLVMValueRef a, LLVMValueRef b, const int *picks, int lanes);
+LLVMValueRef code_shuffle(const Code *code, LLVMValueRef a, LLVMValueRef b, const int *picks,
+                          int lanes);
 
 // Calls an intrinsic, whose overloaded types are given.
 LLVMValueRef code_call(const Code *code, const char *name, LLVMTypeRef *types, int type_count,
@@ -36,7 +37,8 @@ LLVMValueRef code_call(const Code *code, const char *name, LLVMTypeRef *types, i
 LLVMValueRef code_apply(const Code *code, const Primitive *primitive, DType from, DType to,
                         LLVMValueRef *operands);
 
-LLVMValueRef code_combine(const Code *code, Combiner combiner, DType dtype, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef code_combine(const Code *code, Combiner combiner, DType dtype, LLVMValueRef a,
+                          LLVMValueRef b);
 
 enum {
     MAX_LANES = 64

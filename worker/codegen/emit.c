@@ -44,7 +44,9 @@ static void hoist(Loops *l, int level) {
         closed |= 1U << e->nest->order[deeper];
     for (int t = 0; t < e->kernel->terms.count; t++) {
         const Term *term = e->kernel->terms.at[t];
-        for (int i = 0; l->inner[t] && !term->late && !(term->loops & closed) && i < count_points(e, term->loops); i++)
+        for (int i = 0; l->inner[t] && !term->late && !(term->loops & closed) &&
+                        i < count_points(e, term->loops);
+             i++)
             emit_term(e, term, nth_point(e, term->loops, i));
     }
 }
@@ -56,7 +58,8 @@ static void emit_stores(Loops *l, bool inner) {
         for (int s = 0; s < e->kernel->stores.count; s++) {
             const Store *store = &e->kernel->stores.at[s];
             unsigned loops = store_loops(store);
-            for (int i = 0; store_is_inner(e->kernel, store) == inner && i < count_points(e, loops); i++) {
+            for (int i = 0; store_is_inner(e->kernel, store) == inner && i < count_points(e, loops);
+                 i++) {
                 if (storing)
                     emit_store(e, s, nth_point(e, loops, i));
                 else
@@ -70,10 +73,12 @@ static void accumulate(Emitter *e, Accumulator *a) {
     const Term *term = a->term;
     int lanes = code_lanes(a->value);
     LLVMValueRef x = emit_spread(e, term->operands[0], a->point, lanes);
-    LLVMValueRef factor = term->operands[1] ? emit_spread(e, term->operands[1], a->point, lanes) : NULL;
+    LLVMValueRef factor =
+        term->operands[1] ? emit_spread(e, term->operands[1], a->point, lanes) : NULL;
     LLVMValueRef next;
     if (factor && dtype_is(term->dtype, KIND_FLOAT))
-        next = code_apply(&e->code, &prim_fma, term->dtype, term->dtype, (LLVMValueRef[]){x, factor, a->value});
+        next = code_apply(&e->code, &prim_fma, term->dtype, term->dtype,
+                          (LLVMValueRef[]){x, factor, a->value});
     else
         next = code_combine(&e->code, term->combiner, term->dtype, a->value,
                             factor ? LLVMBuildMul(e->builder, x, factor, "") : x);
@@ -99,9 +104,11 @@ static void start_accumulators(Loops *l) {
         const Term *term = e->kernel->terms.at[t];
         unsigned loops = accumulator_loops(e->kernel, term);
         for (int i = 0; term->kind == TERM_ACCUMULATE && i < count_points(e, loops); i++) {
-            LLVMValueRef identity = code_constant(
-                &e->code, term->dtype, combiner_identity(term->combiner, term->dtype), lanes_along(e, loops));
-            LIST_PUSH(e->arena, &l->accumulators, ((Accumulator){term, nth_point(e, loops, i), identity}));
+            LLVMValueRef identity =
+                code_constant(&e->code, term->dtype, combiner_identity(term->combiner, term->dtype),
+                              lanes_along(e, loops));
+            LIST_PUSH(e->arena, &l->accumulators,
+                      ((Accumulator){term, nth_point(e, loops, i), identity}));
         }
     }
 }
@@ -111,7 +118,8 @@ static LLVMValueRef combine_lanes(Emitter *e, const Term *term, LLVMValueRef x) 
     for (int lane = 0; lane < MAX_LANES; lane++)
         picks[lane] = lane;
     for (int half = code_lanes(x) / 2; half > 0; half /= 2)
-        x = code_combine(&e->code, term->combiner, term->dtype, code_shuffle(&e->code, x, NULL, picks, half),
+        x = code_combine(&e->code, term->combiner, term->dtype,
+                         code_shuffle(&e->code, x, NULL, picks, half),
                          code_shuffle(&e->code, x, NULL, picks + half, half));
     return x;
 }
@@ -125,7 +133,8 @@ static void finish_accumulators(Loops *l) {
         LLVMValueRef total = a->value;
         for (int next = 1; next < run; next++)
             total = code_combine(&e->code, a->term->combiner, a->term->dtype, total, a[next].value);
-        remember(e, value_slot(e, a->term, a->point), across_lanes ? combine_lanes(e, a->term, total) : total);
+        remember(e, value_slot(e, a->term, a->point),
+                 across_lanes ? combine_lanes(e, a->term, total) : total);
     }
     l->accumulators.count = 0;
 }
@@ -168,14 +177,16 @@ static LLVMValueRef lanes_below(Emitter *e, LLVMValueRef count) {
 }
 
 // for (variable = start; variable < end; variable += step), masking what lies past `end` if asked.
-static void emit_loop(Loops *l, int level, LLVMValueRef start, LLVMValueRef end, int64_t step, bool masks) {
+static void emit_loop(Loops *l, int level, LLVMValueRef start, LLVMValueRef end, int64_t step,
+                      bool masks) {
     Emitter *e = &l->e;
     LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
     LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(e->code.context, e->function, "loop");
     LLVMBasicBlockRef after = LLVMAppendBasicBlockInContext(e->code.context, e->function, "after");
     bool may_skip = !LLVMIsConstant(end);
     if (may_skip)
-        LLVMBuildCondBr(e->builder, LLVMBuildICmp(e->builder, LLVMIntSLT, start, end, ""), body, after);
+        LLVMBuildCondBr(e->builder, LLVMBuildICmp(e->builder, LLVMIntSLT, start, end, ""), body,
+                        after);
     else
         LLVMBuildBr(e->builder, body);
 
@@ -222,8 +233,10 @@ static void shape_tile(Emitter *e, int64_t loop, int64_t size) {
 static LLVMValueRef emit_bound(Emitter *e, Bound bound, int end) {
     LLVMTypeRef int64 = code_type(&e->code, DTYPE_I64, 1);
     LLVMValueRef at = code_index(&e->code, 2 * bound.label + end);
-    LLVMValueRef pointer = LLVMBuildGEP2(e->builder, int64, LLVMGetParam(e->function, PARAMETER_RANGES), &at, 1, "");
-    return LLVMBuildMul(e->builder, LLVMBuildLoad2(e->builder, int64, pointer, ""), code_index(&e->code, bound.scale), "");
+    LLVMValueRef pointer =
+        LLVMBuildGEP2(e->builder, int64, LLVMGetParam(e->function, PARAMETER_RANGES), &at, 1, "");
+    return LLVMBuildMul(e->builder, LLVMBuildLoad2(e->builder, int64, pointer, ""),
+                        code_index(&e->code, bound.scale), "");
 }
 
 // Whole tiles, and then single rows or vectors.
@@ -232,7 +245,8 @@ static void emit_bounded_level(Loops *l, int level, int64_t tile) {
     int64_t loop = e->nest->order[level];
     LLVMValueRef start = emit_bound(e, e->nest->bounds[loop], 0);
     LLVMValueRef end = emit_bound(e, e->nest->bounds[loop], 1);
-    LLVMValueRef spare = LLVMBuildURem(e->builder, LLVMBuildSub(e->builder, end, start, ""), code_index(&e->code, tile), "");
+    LLVMValueRef spare = LLVMBuildURem(e->builder, LLVMBuildSub(e->builder, end, start, ""),
+                                       code_index(&e->code, tile), "");
     LLVMValueRef middle = LLVMBuildSub(e->builder, end, spare, "");
     emit_loop(l, level, start, middle, tile, false);
     int64_t single = loop == e->nest->vector_loop ? e->nest->lanes : 1;
@@ -245,7 +259,9 @@ static void emit_level(Loops *l, int level) {
     Emitter *e = &l->e;
     const Nest *nest = e->nest;
     int64_t loop = nest->order[level];
-    int64_t tile = loop == nest->vector_loop ? nest->lanes * nest->vectors : loop == nest->row_loop ? nest->rows : 1;
+    int64_t tile = loop == nest->vector_loop ? nest->lanes * nest->vectors
+                   : loop == nest->row_loop  ? nest->rows
+                                             : 1;
     shape_tile(e, loop, tile);
     if (has_loop(e->kernel->bounded, loop)) {
         emit_bounded_level(l, level, tile);
@@ -255,7 +271,8 @@ static void emit_level(Loops *l, int level) {
     int64_t tiles = extent / tile;
     bool innermost = level == nest->depth - 1 && level >= nest->parallel_depth;
     if (tiles > (innermost ? MOST_UNROLLED : 1))
-        emit_loop(l, level, code_index(&e->code, 0), code_index(&e->code, tiles * tile), tile, false);
+        emit_loop(l, level, code_index(&e->code, 0), code_index(&e->code, tiles * tile), tile,
+                  false);
     else
         for (int64_t i = 0; i < tiles; i++)
             emit_iteration(l, level, code_index(&e->code, i * tile));
@@ -288,34 +305,41 @@ static void emit_entry(Emitter *e, const char *name) {
     LLVMContextRef context = e->code.context;
     LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
     LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, pointer};
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(context), parameters, PARAMETER_COUNT, false);
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMVoidTypeInContext(context), parameters, PARAMETER_COUNT, false);
     e->function = LLVMAddFunction(e->code.module, name, type);
     unsigned no_unwind = LLVMGetEnumAttributeKindForName("nounwind", sizeof "nounwind" - 1);
-    LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context, no_unwind, 0));
-    LLVMPositionBuilderAtEnd(e->builder, LLVMAppendBasicBlockInContext(context, e->function, "entry"));
+    LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
+                            LLVMCreateEnumAttribute(context, no_unwind, 0));
+    LLVMPositionBuilderAtEnd(e->builder,
+                             LLVMAppendBasicBlockInContext(context, e->function, "entry"));
     int count = e->kernel->buffer_count;
     e->buffers = ARENA_ARRAY(e->arena, LLVMValueRef, count + 1);
     e->buffers[count] = LLVMBuildAlloca(e->builder, code_type(&e->code, DTYPE_I64, 1), "unwanted");
     LLVMBuildStore(e->builder, code_index(&e->code, 0), e->buffers[count]);
     for (int i = 0; i < count; i++) {
         LLVMValueRef at = code_index(&e->code, i);
-        LLVMValueRef entry = LLVMBuildGEP2(e->builder, pointer, LLVMGetParam(e->function, PARAMETER_BUFFERS), &at, 1, "");
+        LLVMValueRef entry = LLVMBuildGEP2(
+            e->builder, pointer, LLVMGetParam(e->function, PARAMETER_BUFFERS), &at, 1, "");
         e->buffers[i] = LLVMBuildLoad2(e->builder, pointer, entry, "buffer");
     }
 }
 
-LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const Nest *nest, const char *name) {
+LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const Nest *nest,
+                          const char *name) {
     g_autoptr(Arena) arena = arena_create();
-    Code code = {context, LLVMModuleCreateWithNameInContext(name, context), LLVMCreateBuilderInContext(context)};
-    Loops loops = {.e = {.code = code,
-                         .builder = code.builder,
-                         .kernel = kernel,
-                         .nest = nest,
-                         .arena = arena,
-                         .rows = 1,
-                         .vectors = 1,
-                         .emitted = ARENA_ARRAY(arena, Emitted, kernel->terms.count + kernel->stores.count)},
-                   .inner = find_inner_terms(arena, kernel)};
+    Code code = {context, LLVMModuleCreateWithNameInContext(name, context),
+                 LLVMCreateBuilderInContext(context)};
+    Loops loops = {
+        .e = {.code = code,
+              .builder = code.builder,
+              .kernel = kernel,
+              .nest = nest,
+              .arena = arena,
+              .rows = 1,
+              .vectors = 1,
+              .emitted = ARENA_ARRAY(arena, Emitted, kernel->terms.count + kernel->stores.count)},
+        .inner = find_inner_terms(arena, kernel)};
     emit_entry(&loops.e, name);
     emit_inside(&loops, 0);
     LLVMBuildRetVoid(code.builder);

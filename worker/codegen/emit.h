@@ -16,4 +16,5 @@ typedef struct {
 typedef void (*KernelFunction)(char *const *buffers, const Range *ranges, Fault *fault);
 
 // A module that defines the KernelFunction `name`. The context owns it.
-LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const Nest *nest, const char *name);
+LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const Nest *nest,
+                          const char *name);

@@ -27,7 +27,8 @@ static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitt
     unsigned loops = affine_loops(address) | (place->guard ? place->guard->loops : 0);
     Access access = {dtype == DTYPE_BOOL ? DTYPE_U8 : dtype, lanes_along(e, loops)};
     int64_t step = access.lanes > 1 ? address->steps[e->nest->vector_loop] : 1;
-    LLVMValueRef pointer = advance(e, access.dtype, e->buffers[place->buffer], emit_origin(e, address, emitted));
+    LLVMValueRef pointer =
+        advance(e, access.dtype, e->buffers[place->buffer], emit_origin(e, address, emitted));
     if (address->dynamic)
         pointer = advance(e, access.dtype, pointer, emit_term(e, address->dynamic, point));
     bool neighbours = code_lanes(pointer) == 1 && ABS(step) == 1;
@@ -35,7 +36,8 @@ static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitt
     int64_t offset = point_offset(e, address, point) - (access.reversed ? access.lanes - 1 : 0);
     access.pointer = advance(e, access.dtype, pointer, code_index(code, offset));
     if (!neighbours)
-        access.pointer = advance(e, access.dtype, access.pointer, code_ramp(code, DTYPE_I64, step, access.lanes));
+        access.pointer = advance(e, access.dtype, access.pointer,
+                                 code_ramp(code, DTYPE_I64, step, access.lanes));
 
     access.mask = access.lanes > 1 ? mask_at(e, point) : NULL;
     if (place->guard) {
@@ -59,7 +61,8 @@ static bool is_plain(const Access *access) {
 }
 
 static LLVMValueRef full_mask(Emitter *e, const Access *access) {
-    return access->mask ? access->mask : code_constant(&e->code, DTYPE_BOOL, (Scalar){.bits = 1}, access->lanes);
+    return access->mask ? access->mask
+                        : code_constant(&e->code, DTYPE_BOOL, (Scalar){.bits = 1}, access->lanes);
 }
 
 static LLVMValueRef alignment(Emitter *e, const Access *access) {
@@ -67,14 +70,17 @@ static LLVMValueRef alignment(Emitter *e, const Access *access) {
 }
 
 static LLVMValueRef read_lanes(Emitter *e, const Access *access, DType dtype) {
-    LLVMTypeRef types[] = {code_type(&e->code, access->dtype, access->lanes), LLVMTypeOf(access->pointer)};
+    LLVMTypeRef types[] = {code_type(&e->code, access->dtype, access->lanes),
+                           LLVMTypeOf(access->pointer)};
     LLVMValueRef x;
     if (is_plain(access)) {
         x = LLVMBuildLoad2(e->builder, types[0], guarded_pointer(e, access), "");
         LLVMSetAlignment(x, (unsigned)dtype_bytes(dtype));
     } else {
-        LLVMValueRef arguments[] = {access->pointer, alignment(e, access), full_mask(e, access), LLVMConstNull(types[0])};
-        x = code_call(&e->code, code_lanes(access->pointer) > 1 ? "llvm.masked.gather" : "llvm.masked.load",
+        LLVMValueRef arguments[] = {access->pointer, alignment(e, access), full_mask(e, access),
+                                    LLVMConstNull(types[0])};
+        x = code_call(&e->code,
+                      code_lanes(access->pointer) > 1 ? "llvm.masked.gather" : "llvm.masked.load",
                       types, 2, arguments, 4);
     }
     x = access->reversed ? reverse_lanes(e, x) : x;
@@ -82,16 +88,19 @@ static LLVMValueRef read_lanes(Emitter *e, const Access *access, DType dtype) {
 }
 
 static void write_lanes(Emitter *e, const Access *access, LLVMValueRef x) {
-    LLVMTypeRef types[] = {code_type(&e->code, access->dtype, access->lanes), LLVMTypeOf(access->pointer)};
+    LLVMTypeRef types[] = {code_type(&e->code, access->dtype, access->lanes),
+                           LLVMTypeOf(access->pointer)};
     x = LLVMBuildZExtOrBitCast(e->builder, x, types[0], "");
     x = access->reversed ? reverse_lanes(e, x) : x;
     if (is_plain(access)) {
-        LLVMSetAlignment(LLVMBuildStore(e->builder, x, guarded_pointer(e, access)), (unsigned)dtype_bytes(access->dtype));
+        LLVMSetAlignment(LLVMBuildStore(e->builder, x, guarded_pointer(e, access)),
+                         (unsigned)dtype_bytes(access->dtype));
         return;
     }
     LLVMValueRef arguments[] = {x, access->pointer, alignment(e, access), full_mask(e, access)};
-    code_call(&e->code, code_lanes(access->pointer) > 1 ? "llvm.masked.scatter" : "llvm.masked.store",
-              types, 2, arguments, 4);
+    code_call(&e->code,
+              code_lanes(access->pointer) > 1 ? "llvm.masked.scatter" : "llvm.masked.store", types,
+              2, arguments, 4);
 }
 
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {

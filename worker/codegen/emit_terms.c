@@ -43,7 +43,8 @@ LLVMValueRef emit_origin(Emitter *e, const Affine *affine, Emitted *emitted) {
         if (affine->steps[loop] == 0)
             continue;
         LLVMValueRef step = code_index(&e->code, affine->steps[loop]);
-        sum = LLVMBuildAdd(e->builder, sum, LLVMBuildMul(e->builder, e->variables[loop], step, ""), "");
+        sum = LLVMBuildAdd(e->builder, sum, LLVMBuildMul(e->builder, e->variables[loop], step, ""),
+                           "");
     }
     return remember(e, &emitted->origin, sum);
 }
@@ -65,14 +66,17 @@ static LLVMValueRef emit_index(Emitter *e, const Term *term, Point point) {
     LLVMValueRef origin = emit_origin(e, affine, &e->emitted[term->id]);
     origin = LLVMBuildIntCast2(e->builder, origin, code_type(code, term->dtype, 1), true, "");
     int64_t step = lanes > 1 ? affine->steps[e->nest->vector_loop] : 0;
-    LLVMValueRef offsets = LLVMBuildAdd(
-        e->builder, code_ramp(code, term->dtype, step, lanes),
-        code_constant(code, term->dtype, (Scalar){.integer = point_offset(e, affine, point)}, lanes), "");
+    LLVMValueRef offsets =
+        LLVMBuildAdd(e->builder, code_ramp(code, term->dtype, step, lanes),
+                     code_constant(code, term->dtype,
+                                   (Scalar){.integer = point_offset(e, affine, point)}, lanes),
+                     "");
     LLVMValueRef index = LLVMBuildAdd(e->builder, code_splat(code, origin, lanes), offsets, "");
     if (!affine->dynamic)
         return index;
     LLVMValueRef dynamic = emit_spread(e, affine->dynamic, point, lanes);
-    return LLVMBuildAdd(e->builder, index, LLVMBuildIntCast2(e->builder, dynamic, LLVMTypeOf(index), true, ""), "");
+    return LLVMBuildAdd(e->builder, index,
+                        LLVMBuildIntCast2(e->builder, dynamic, LLVMTypeOf(index), true, ""), "");
 }
 
 static LLVMValueRef as_int64(Emitter *e, LLVMValueRef x, DType dtype) {
@@ -91,7 +95,8 @@ static void emit_check(Emitter *e, const Term *term, Point point, LLVMValueRef o
     LLVMTypeRef bits = LLVMIntTypeInContext(e->code.context, (unsigned)lanes);
     failed = LLVMBuildBitCast(b, failed, bits, "");
     LLVMBasicBlockRef test = LLVMAppendBasicBlockInContext(e->code.context, e->function, "failed");
-    LLVMBasicBlockRef record = LLVMAppendBasicBlockInContext(e->code.context, e->function, "record");
+    LLVMBasicBlockRef record =
+        LLVMAppendBasicBlockInContext(e->code.context, e->function, "record");
     LLVMBasicBlockRef next = LLVMAppendBasicBlockInContext(e->code.context, e->function, "checked");
     LLVMBuildCondBr(b, LLVMBuildIsNull(b, failed, ""), next, test);
 
@@ -103,7 +108,8 @@ static void emit_check(Emitter *e, const Term *term, Point point, LLVMValueRef o
     LLVMPositionBuilderAtEnd(b, record);
     if (lanes > 1) {
         LLVMValueRef arguments[] = {failed, code_constant(&e->code, DTYPE_BOOL, (Scalar){0}, 1)};
-        x = LLVMBuildExtractElement(b, x, code_call(&e->code, "llvm.cttz", &bits, 1, arguments, 2), "");
+        x = LLVMBuildExtractElement(b, x, code_call(&e->code, "llvm.cttz", &bits, 1, arguments, 2),
+                                    "");
     }
     LLVMValueRef one = code_index(&e->code, 1);
     LLVMBuildStore(b, code_index(&e->code, 1 + term->buffer), fault);
@@ -118,7 +124,8 @@ static LLVMValueRef emit_application(Emitter *e, const Term *term, Point point) 
     for (int i = 0; i < arity; i++)
         x[i] = emit_spread(e, term->operands[i], point, lanes_along(e, term->loops));
     if (term->primitive != &prim_check)
-        return code_apply(&e->code, term->primitive, term->operands[arity - 1]->dtype, term->dtype, x);
+        return code_apply(&e->code, term->primitive, term->operands[arity - 1]->dtype, term->dtype,
+                          x);
     emit_check(e, term, point, x[0], x[1]);
     return x[1];
 }

@@ -35,8 +35,9 @@ KernelCache *kernel_cache_create(void) {
     cache->waiting = g_ptr_array_new();
     struct stat self = {0};
     stat("/proc/self/exe", &self);
-    g_autofree char *identity = g_strdup_printf("%s %ld %ld.%ld %s %s", SHOAL_VERSION, self.st_size, self.st_mtim.tv_sec,
-                                                self.st_mtim.tv_nsec, host_machine()->processor, host_machine()->features);
+    g_autofree char *identity =
+        g_strdup_printf("%s %ld %ld.%ld %s %s", SHOAL_VERSION, self.st_size, self.st_mtim.tv_sec,
+                        self.st_mtim.tv_nsec, host_machine()->processor, host_machine()->features);
     cache->seed = XXH3_64bits(identity, strlen(identity));
     return cache;
 }
@@ -53,7 +54,8 @@ static void describe(GArray *words, const int64_t *values, size_t count) {
     g_array_append_vals(words, values, (guint)count);
 }
 
-#define DESCRIBE(words, ...) describe((words), (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+#define DESCRIBE(words, ...)                                                                       \
+    describe((words), (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 
 static int64_t id_of(const Term *term) {
     return term ? term->id : -1;
@@ -68,15 +70,16 @@ static void describe_affine(GArray *words, const Affine *affine) {
 static XXH128_hash_t key_of(const KernelCache *cache, const Kernel *k, const Nest *nest) {
     g_autoptr(GArray) words = g_array_new(false, false, sizeof(int64_t));
     g_array_append_vals(words, nest, sizeof *nest / sizeof(int64_t));
-    DESCRIBE(words, k->accumulating, k->bounded, k->running, k->buffer_count, k->terms.count, k->extents.rank);
+    DESCRIBE(words, k->accumulating, k->bounded, k->running, k->buffer_count, k->terms.count,
+             k->extents.rank);
     for (int loop = 0; loop < k->extents.rank; loop++)
         DESCRIBE(words, has_loop(k->bounded, loop) ? -1 : k->extents.at[loop]);
     for (int t = 0; t < k->terms.count; t++) {
         const Term *term = k->terms.at[t];
         const char *name = term->primitive ? term->primitive->name : "";
-        DESCRIBE(words, term->kind, term->dtype, term->constant.integer, term->buffer, term->combiner,
-                 (int64_t)XXH3_64bits(name, strlen(name)), id_of(term->guard), id_of(term->operands[0]),
-                 id_of(term->operands[1]), id_of(term->operands[2]));
+        DESCRIBE(words, term->kind, term->dtype, term->constant.integer, term->buffer,
+                 term->combiner, (int64_t)XXH3_64bits(name, strlen(name)), id_of(term->guard),
+                 id_of(term->operands[0]), id_of(term->operands[1]), id_of(term->operands[2]));
         describe_affine(words, &term->affine);
     }
     for (int s = 0; s < k->stores.count; s++) {
@@ -101,9 +104,11 @@ static void release_entry(void *pointer) {
     g_free(entry);
 }
 
-const KernelFunction *kernel_cache_request(KernelCache *cache, Arena *arena, const Kernel *kernel, const Nest *nest) {
+const KernelFunction *kernel_cache_request(KernelCache *cache, Arena *arena, const Kernel *kernel,
+                                           const Nest *nest) {
     Entry wanted = {cache, key_of(cache, kernel, nest), .kernel = kernel, .nest = *nest};
-    snprintf(wanted.name, sizeof wanted.name, "kernel_%016lx%016lx", wanted.key.high64, wanted.key.low64);
+    snprintf(wanted.name, sizeof wanted.name, "kernel_%016lx%016lx", wanted.key.high64,
+             wanted.key.low64);
     Entry *entry = g_hash_table_lookup(cache->entries, wanted.name);
     if (!entry) {
         entry = g_memdup2(&wanted, sizeof wanted);
@@ -187,7 +192,8 @@ static bool load_entry(KernelCache *cache, Entry *entry, Error *error) {
     return true;
 }
 
-bool kernel_cache_compile(KernelCache *cache, Pool *pool, void (*progress)(void *context), void *context, Error *error) {
+bool kernel_cache_compile(KernelCache *cache, Pool *pool, void (*progress)(void *context),
+                          void *context, Error *error) {
     g_autofree Compiling *threads = g_new0(Compiling, pool_threads(pool));
     pool_run(pool, cache->waiting->len, obtain_object, &(Batch){cache, threads, progress, context});
     bool ok = true;
@@ -212,7 +218,8 @@ bool kernel_cache_dump(const KernelCache *cache, const char *folder, Error *erro
         g_autofree char *path = g_strdup_printf("%s/kernel-%03u.ll", folder, i);
         LLVMContextRef context = LLVMContextCreate();
         char *message = NULL;
-        if (LLVMPrintModuleToFile(emit_kernel(context, entry->kernel, &entry->nest, entry->name), path, &message))
+        if (LLVMPrintModuleToFile(emit_kernel(context, entry->kernel, &entry->nest, entry->name),
+                                  path, &message))
             ok = FAIL(error, ERROR_DENIED, "cannot write '%s': %s", path, message);
         LLVMDisposeMessage(message);
         LLVMContextDispose(context);

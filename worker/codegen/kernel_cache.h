@@ -13,10 +13,12 @@ void kernel_cache_free(KernelCache *cache);
 
 // Where the kernel's function will be after the next kernel_cache_compile. It stays while the arena
 // does, which also owns the kernel.
-const KernelFunction *kernel_cache_request(KernelCache *cache, Arena *arena, const Kernel *kernel, const Nest *nest);
+const KernelFunction *kernel_cache_request(KernelCache *cache, Arena *arena, const Kernel *kernel,
+                                           const Nest *nest);
 
 // Compiles on all threads what is neither loaded nor on disk. `progress` is called after each.
-bool kernel_cache_compile(KernelCache *cache, Pool *pool, void (*progress)(void *context), void *context, Error *error);
+bool kernel_cache_compile(KernelCache *cache, Pool *pool, void (*progress)(void *context),
+                          void *context, Error *error);
 
 // Writes the requested kernels as LLVM IR instead.
 bool kernel_cache_dump(const KernelCache *cache, const char *folder, Error *error);

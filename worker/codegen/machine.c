@@ -36,8 +36,9 @@ LLVMTargetMachineRef machine_create_compiler(const Machine *machine, Error *erro
     if (LLVMGetTargetFromTriple(triple, &target, &message))
         error_set(error, ERROR_INTERNAL, "cannot generate code for %s: %s", triple, message);
     else
-        compiler = LLVMCreateTargetMachine(target, triple, machine->processor, machine->features,
-                                           LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+        compiler =
+            LLVMCreateTargetMachine(target, triple, machine->processor, machine->features,
+                                    LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMDisposeMessage(message);
     LLVMDisposeMessage(triple);
     return compiler;

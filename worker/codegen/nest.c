@@ -125,7 +125,8 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
     for (int t = 0; t < k->terms.count; t++) {
         const Term *term = k->terms.at[t];
         unsigned loops = term->kind == TERM_ACCUMULATE ? k->accumulating : term->loops;
-        double each = term->kind == TERM_LOAD ? access_cost(&term->affine, loop, lanes) : term->loops != 0;
+        double each =
+            term->kind == TERM_LOAD ? access_cost(&term->affine, loop, lanes) : term->loops != 0;
         cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
         if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
             horizontal += HORIZONTAL_COST * frequency(k, spans, 0);
@@ -139,12 +140,14 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
     return cost * (double)divide_up(spans->at[loop], lanes) / (double)spans->at[loop] + horizontal;
 }
 
-static void choose_vector_loop(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
+static void choose_vector_loop(const Kernel *k, const Dims *spans, const Machine *machine,
+                               Nest *nest) {
     double least = vector_cost(k, spans, NO_LOOP, 1);
     int64_t most_lanes = machine->vector_bytes / widest_bytes(k);
     for (int loop = spans->rank - 1; loop >= 0; loop--) {
         int64_t lanes = MIN(most_lanes, power_of_two_within(2 * spans->at[loop] - 1));
-        double cost = lanes < 2 || has_loop(k->ordered, loop) ? INFINITY : vector_cost(k, spans, loop, lanes);
+        double cost =
+            lanes < 2 || has_loop(k->ordered, loop) ? INFINITY : vector_cost(k, spans, loop, lanes);
         if (cost < least) {
             least = cost;
             nest->vector_loop = loop;
@@ -157,7 +160,8 @@ static void choose_vector_loop(const Kernel *k, const Dims *spans, const Machine
 static bool rows_share_loads(const Kernel *k, const Nest *nest, int loop) {
     for (int t = 0; t < k->terms.count; t++) {
         unsigned loops = k->terms.at[t]->loops;
-        if (k->terms.at[t]->kind == TERM_LOAD && (loops & k->accumulating) && !has_loop(loops, loop) &&
+        if (k->terms.at[t]->kind == TERM_LOAD && (loops & k->accumulating) &&
+            !has_loop(loops, loop) &&
             (nest->vector_loop == NO_LOOP || has_loop(loops, nest->vector_loop)))
             return true;
     }
@@ -179,9 +183,11 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     int inner_terms = 1;
     for (int t = 0; t < k->terms.count; t++) {
         accumulators += k->terms.at[t]->kind == TERM_ACCUMULATE;
-        inner_terms += k->terms.at[t]->loops && (!k->accumulating || k->terms.at[t]->loops & k->accumulating);
+        inner_terms +=
+            k->terms.at[t]->loops && (!k->accumulating || k->terms.at[t]->loops & k->accumulating);
     }
-    int64_t available = nest->vector_loop == NO_LOOP ? 1 : divide_up(spans->at[nest->vector_loop], nest->lanes);
+    int64_t available =
+        nest->vector_loop == NO_LOOP ? 1 : divide_up(spans->at[nest->vector_loop], nest->lanes);
     bool vectors_bounded = has_loop(k->bounded, nest->vector_loop);
     int64_t points = MAX(1, MOST_TILE_TERMS / (inner_terms + k->terms.count / 4));
     if (!k->accumulating) {
@@ -191,13 +197,16 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     bool shares = false;
     for (int level = (int)nest->parallel_depth - 1; level >= 0 && !shares; level--) {
         int loop = (int)nest->order[level];
-        shares = loop != nest->vector_loop && spans->at[loop] > 1 && rows_share_loads(k, nest, loop);
+        shares =
+            loop != nest->vector_loop && spans->at[loop] > 1 && rows_share_loads(k, nest, loop);
         if (shares || (nest->row_loop == NO_LOOP && loop != nest->vector_loop))
             nest->row_loop = loop;
     }
-    int64_t room = (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);
+    int64_t room =
+        (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);
     points = CLAMP(room, 1, points);
-    int64_t most_vectors = shares ? MIN(points, PRODUCT_VECTORS * machine->vector_registers / 32) : points;
+    int64_t most_vectors =
+        shares ? MIN(points, PRODUCT_VECTORS * machine->vector_registers / 32) : points;
     if (has_loop(k->accumulating, nest->vector_loop))
         most_vectors = CLAMP(available / 4, 1, MIN(most_vectors, shares ? 2 : 4));
     nest->vectors = even_tile(available, most_vectors, vectors_bounded);
@@ -215,7 +224,8 @@ Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
     for (int accumulating = 0; accumulating < 2; accumulating++) {
         nest.parallel_depth = nest.depth;
         for (int loop = 0; loop < kernel->extents.rank; loop++)
-            if (kernel->extents.at[loop] > 1 && has_loop(kernel->accumulating, loop) == accumulating)
+            if (kernel->extents.at[loop] > 1 &&
+                has_loop(kernel->accumulating, loop) == accumulating)
                 nest.order[nest.depth++] = loop;
     }
     choose_vector_loop(kernel, &spans, machine, &nest);

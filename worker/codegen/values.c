@@ -34,7 +34,8 @@ LLVMValueRef code_splat(const Code *code, LLVMValueRef value, int lanes) {
     if (code_lanes(value) == lanes)
         return value;
     LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(value), (unsigned)lanes));
-    LLVMValueRef first = LLVMBuildInsertElement(code->builder, empty, value, code_index(code, 0), "");
+    LLVMValueRef first =
+        LLVMBuildInsertElement(code->builder, empty, value, code_index(code, 0), "");
     return LLVMBuildShuffleVector(code->builder, first, empty,
                                   LLVMConstNull(code_type(code, DTYPE_I32, lanes)), "");
 }
@@ -46,7 +47,8 @@ LLVMValueRef code_ramp(const Code *code, DType dtype, int64_t step, int lanes) {
     return lanes > 1 ? LLVMConstVector(elements, (unsigned)lanes) : elements[0];
 }
 
-LLVMValueRef code_shuffle(const Code *code, LLVMValueRef a, LLVMValueRef b, const int *picks, int lanes) {
+LLVMValueRef code_shuffle(const Code *code, LLVMValueRef a, LLVMValueRef b, const int *picks,
+                          int lanes) {
     if (lanes == 1)
         return LLVMBuildExtractElement(code->builder, a, code_index(code, picks[0]), "");
     g_autofree LLVMValueRef *mask = g_new(LLVMValueRef, lanes);

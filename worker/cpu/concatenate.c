@@ -1,7 +1,8 @@
 // A concatenation that is stored: each operand is copied into its part of the result.
 #include "worker/cpu/routine.h"
 
-static bool prepare_concatenate(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared, Error *error G_GNUC_UNUSED) {
+static bool prepare_concatenate(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared,
+                                Error *error G_GNUC_UNUSED) {
     prepared->state = (void *)job;
     return true;
 }

@@ -2,7 +2,8 @@
 #include "common/kernel/elements.h"
 #include "worker/cpu/routine.h"
 
-static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared, Error *error G_GNUC_UNUSED) {
+static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
+                           Error *error G_GNUC_UNUSED) {
     const Node *node = job->node;
     Kernel *kernel = kernel_of_fusion(arena, node, job->strides, job->combining);
     if (is_cut(node->split))

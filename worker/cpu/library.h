@@ -43,6 +43,7 @@ typedef struct {
 // Sets a role's memory and offset to a box of its buffer, whose axes the library takes in `order`.
 void piece_set_memory(Piece *piece, const Job *job, int role, const Box *box, Dims order);
 
-bool library_prepare(Arena *arena, const Library *library, const Job *job, Prepared *prepared, Error *error);
+bool library_prepare(Arena *arena, const Library *library, const Job *job, Prepared *prepared,
+                     Error *error);
 void library_load_constants(void *state, char *const *buffers);
 void library_run(void *state, const Call *call);

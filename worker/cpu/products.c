@@ -13,9 +13,10 @@ static void cut_dot(const Job *job, const Box *ranges, Piece *piece) {
     piece->repeats = 1;
 }
 
-static dnnl_status_t describe_dot(const Job *job G_GNUC_UNUSED, const Form *form, Operation *operation) {
-    return dnnl_matmul_desc_init(&operation->matmul, &form->memory[SOURCE], &form->memory[WEIGHTS], NULL,
-                                 &form->memory[TARGET]);
+static dnnl_status_t describe_dot(const Job *job G_GNUC_UNUSED, const Form *form,
+                                  Operation *operation) {
+    return dnnl_matmul_desc_init(&operation->matmul, &form->memory[SOURCE], &form->memory[WEIGHTS],
+                                 NULL, &form->memory[TARGET]);
 }
 
 static bool prepare_dot(Arena *arena, const Job *job, Prepared *prepared, Error *error) {
@@ -45,7 +46,8 @@ static void set_images(Piece *piece, const Job *job, int role, const Box *box) {
     Dims order = dims_join(DIMS(0, box->rank - 1), dims_sequence(1, box->rank - 1));
     piece_set_memory(piece, job, role, box, order);
     Dims sizes = dims_pick(box_shape(box), order);
-    dnnl_memory_desc_init_by_tag(&piece->form.memory[role], box->rank, sizes.at, dnnl_f32, channels_last[box->rank - 3]);
+    dnnl_memory_desc_init_by_tag(&piece->form.memory[role], box->rank, sizes.at, dnnl_f32,
+                                 channels_last[box->rank - 3]);
 }
 
 static void cut_convolution(const Job *job, const Box *ranges, Piece *piece) {
@@ -63,7 +65,8 @@ static void cut_convolution(const Job *job, const Box *ranges, Piece *piece) {
         cut_rows(job, &source, &target, piece);
     set_images(piece, job, SOURCE, &source);
     set_images(piece, job, TARGET, &target);
-    piece_set_memory(piece, job, WEIGHTS, &filter, dims_join(DIMS(spatial + 1, spatial), dims_sequence(0, spatial)));
+    piece_set_memory(piece, job, WEIGHTS, &filter,
+                     dims_join(DIMS(spatial + 1, spatial), dims_sequence(0, spatial)));
 }
 
 static dnnl_status_t describe_convolution(const Job *job, const Form *form, Operation *operation) {
@@ -72,8 +75,9 @@ static dnnl_status_t describe_convolution(const Job *job, const Form *form, Oper
     for (int i = 0; i < a->dilations.rank; i++)
         gaps[i] = a->dilations.at[i] - 1;
     return dnnl_dilated_convolution_forward_desc_init(
-        &operation->convolution, dnnl_forward_inference, dnnl_convolution_direct, &form->memory[SOURCE],
-        &form->memory[WEIGHTS], NULL, &form->memory[TARGET], a->strides.at, gaps, form->low, form->high);
+        &operation->convolution, dnnl_forward_inference, dnnl_convolution_direct,
+        &form->memory[SOURCE], &form->memory[WEIGHTS], NULL, &form->memory[TARGET], a->strides.at,
+        gaps, form->low, form->high);
 }
 
 static bool prepare_convolution(Arena *arena, const Job *job, Prepared *prepared, Error *error) {
@@ -81,4 +85,5 @@ static bool prepare_convolution(Arena *arena, const Job *job, Prepared *prepared
     return library_prepare(arena, &library, job, prepared, error);
 }
 
-const Routine routine_convolution = {&prim_convolution, prepare_convolution, library_load_constants, library_run};
+const Routine routine_convolution = {&prim_convolution, prepare_convolution, library_load_constants,
+                                     library_run};

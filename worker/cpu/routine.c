@@ -22,8 +22,8 @@ static void divide_job(Job *job, int rank, int workers) {
     Box *part = &job->first_part;
     *part = box_whole(job->rule->extents);
     if (is_cut(node->split))
-        part->at[node->split.label] =
-            shard_range(job->rule->extents.at[node->split.label], node->split.granule, rank, workers);
+        part->at[node->split.label] = shard_range(job->rule->extents.at[node->split.label],
+                                                  node->split.granule, rank, workers);
     job->part_count = dims_find(box_shape(part), 0) < 0;
     if (!is_cut(node->block))
         return;
@@ -40,12 +40,18 @@ Job *job_create(Arena *arena, const Program *program, const Node *node, int rank
     Dims *strides = ARENA_ARRAY(arena, Dims, count);
     bool *constant = ARENA_ARRAY(arena, bool, count);
     Job *job = ARENA_NEW(arena, Job);
-    *job = (Job){.node = node, .rule = dim_rule_of(arena, node), .strides = strides, .constant = constant, .threads = 1};
+    *job = (Job){.node = node,
+                 .rule = dim_rule_of(arena, node),
+                 .strides = strides,
+                 .constant = constant,
+                 .threads = 1};
     for (int i = 0; i < count; i++) {
         const Value *value = job_buffer(job, i);
         Place place = value->place;
-        strides[i] = dims_strides(value_storage(arena, value, place.space == SPACE_BLOCK, program->workers));
-        constant[i] = place.space == SPACE_INPUT && program->inputs.at[place.offset].kind == PORT_CONSTANT;
+        strides[i] =
+            dims_strides(value_storage(arena, value, place.space == SPACE_BLOCK, program->workers));
+        constant[i] =
+            place.space == SPACE_INPUT && program->inputs.at[place.offset].kind == PORT_CONSTANT;
     }
     divide_job(job, rank, program->workers);
     return job;
@@ -63,7 +69,8 @@ Box job_part(const Job *job, int64_t part) {
 
 Box job_buffer_box(const Job *job, int buffer, const Box *ranges) {
     int operands = job->node->operands.count;
-    const AxisLabels *labels = buffer < operands ? &job->rule->operands[buffer] : &job->rule->results[buffer - operands];
+    const AxisLabels *labels =
+        buffer < operands ? &job->rule->operands[buffer] : &job->rule->results[buffer - operands];
     Box box = box_whole(job_buffer(job, buffer)->type.shape);
     for (int axis = 0; axis < box.rank; axis++)
         if (labels->at[axis] != NO_LABEL)
@@ -73,5 +80,6 @@ Box job_buffer_box(const Job *job, int buffer, const Box *ranges) {
 
 View job_view(const Job *job, char *const *buffers, int buffer) {
     const Dims *strides = &job->strides[buffer];
-    return (View){job_buffer(job, buffer)->type.dtype, buffers[buffer], {.rank = strides->rank}, *strides};
+    return (View){
+        job_buffer(job, buffer)->type.dtype, buffers[buffer], {.rank = strides->rank}, *strides};
 }

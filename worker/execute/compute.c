@@ -56,10 +56,12 @@ static char *buffer_start(const Compute *c, const Argument *argument, int64_t ce
 
 static void reset_all(const Compute *c, const AccumulatedList *list, int64_t cell, int thread) {
     for (int i = 0; i < list->count; i++)
-        combination_reset(&list->at[i].combination, buffer_start(c, list->at[i].argument, cell, thread), list->at[i].count);
+        combination_reset(&list->at[i].combination,
+                          buffer_start(c, list->at[i].argument, cell, thread), list->at[i].count);
 }
 
-static char **resolve_arguments(const Compute *c, const Task *task, int64_t part, int64_t cell, int thread) {
+static char **resolve_arguments(const Compute *c, const Task *task, int64_t part, int64_t cell,
+                                int thread) {
     char **buffers = (char **)c->executor->threads[thread].pointers.data;
     for (int i = 0; i < task->argument_count; i++) {
         const Argument *argument = &task->arguments[i];
@@ -76,7 +78,12 @@ static void run_part(const Compute *c, const Task *task, int64_t part, int64_t c
         return;
     Box ranges = job_part(task->job, part);
     Fault fault = {0};
-    Call call = {resolve_arguments(c, task, part, cell, thread), &ranges, part, thread, own->scratch.data, &fault};
+    Call call = {resolve_arguments(c, task, part, cell, thread),
+                 &ranges,
+                 part,
+                 thread,
+                 own->scratch.data,
+                 &fault};
     task->routine->run(task->prepared.state, &call);
     if (fault.check && !own->failed_check) {
         own->failed_check = task->prepared.checks.at[fault.check - 1];
@@ -110,7 +117,8 @@ static void combine_cells(void *context, int64_t task, int thread) {
     int64_t offset = first * dtype_bytes(partial->combination.dtype);
     for (int64_t gap = 1; gap < c->cells; gap *= 2)
         for (int64_t cell = 0; cell + gap < c->cells; cell += 2 * gap)
-            combination_apply(&partial->combination, buffer_start(c, partial->argument, cell, thread) + offset,
+            combination_apply(&partial->combination,
+                              buffer_start(c, partial->argument, cell, thread) + offset,
                               buffer_start(c, partial->argument, cell + gap, thread) + offset,
                               MIN(work->chunk, partial->count - first));
 }
@@ -120,7 +128,8 @@ static bool run_compute(Instruction *instruction, Executor *executor, Error *err
     for (int t = 0; !c->has_run && t < c->tasks.count; t++) {
         const Task *task = &c->tasks.at[t];
         if (task->routine->load_constants && task->job->part_count > 0)
-            task->routine->load_constants(task->prepared.state, resolve_arguments(c, task, 0, 0, 0));
+            task->routine->load_constants(task->prepared.state,
+                                          resolve_arguments(c, task, 0, 0, 0));
     }
     c->has_run = true;
     reset_all(c, &c->reset_once, 0, 0);
@@ -131,7 +140,8 @@ static bool run_compute(Instruction *instruction, Executor *executor, Error *err
     pool_run(executor->pool, c->cells, run_cell, c);
     for (int i = 0; i < c->partials.count; i++) {
         const Accumulated *partial = &c->partials.at[i];
-        Combining work = {c, partial, round_up(COMBINED_CHUNK_ELEMENTS, partial->combination.group)};
+        Combining work = {c, partial,
+                          round_up(COMBINED_CHUNK_ELEMENTS, partial->combination.group)};
         pool_run(executor->pool, divide_up(partial->count, work.chunk), combine_cells, &work);
     }
     return true;
@@ -161,11 +171,13 @@ static void plan_reset(const Assembler *a, Compute *c, Task *task, int result) {
         return;
     bool by_block = value->place.space == SPACE_BLOCK;
     Argument *argument = &task->arguments[node->operands.count + result];
-    Accumulated accumulated = {argument, combination_of(combiner, value->type),
-                               dims_product(value_storage(a->arena, value, by_block, a->program->workers))};
+    Accumulated accumulated = {
+        argument, combination_of(combiner, value->type),
+        dims_product(value_storage(a->arena, value, by_block, a->program->workers))};
     if (job->combining) {
         argument->in_cell = c->cell_bytes;
-        c->cell_bytes += round_up(accumulated.count * dtype_bytes(value->type.dtype), MEMORY_ALIGNMENT);
+        c->cell_bytes +=
+            round_up(accumulated.count * dtype_bytes(value->type.dtype), MEMORY_ALIGNMENT);
         LIST_PUSH(a->arena, &c->partials, accumulated);
     } else if (job->part_count == 0 || node_contains(node, &prim_segment_reduce)) {
         AccumulatedList *list = by_block ? &task->reset_each_part : &c->reset_once;
@@ -177,7 +189,8 @@ static bool add_task(Assembler *a, Compute *c, const Node *node, Error *error) {
     Job *job = job_create(a->arena, a->program, node, a->rank);
     job->threads = pool_threads(a->executor->pool);
     job->kernels = a->executor->kernels;
-    Task task = {routine_find(node->primitive), job, .argument_count = node->operands.count + node->results.count};
+    Task task = {routine_find(node->primitive), job,
+                 .argument_count = node->operands.count + node->results.count};
     if (!task.routine)
         return FAIL(error, ERROR_INTERNAL, "%s was not compiled", node->primitive->name);
     task.arguments = ARENA_ARRAY(a->arena, Argument, task.argument_count);

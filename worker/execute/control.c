@@ -27,7 +27,8 @@ static bool agree(Executor *executor, int64_t *choice, Error *error) {
     return cluster_agree(executor->cluster, ok, choice, error);
 }
 
-static bool run_agreement(Instruction *instruction G_GNUC_UNUSED, Executor *executor, Error *error) {
+static bool run_agreement(Instruction *instruction G_GNUC_UNUSED, Executor *executor,
+                          Error *error) {
     return agree(executor, NULL, error);
 }
 
@@ -58,7 +59,8 @@ static bool run_case(Instruction *instruction, Executor *executor, Error *error)
     const Branching *choice = (const Branching *)instruction;
     int64_t selector = scalar_load(DTYPE_I32, address_resolve(executor, &choice->first, 0)).integer;
     return agree(executor, &selector, error) &&
-           run_instructions(choice->regions[chosen_branch(choice->node, selector)], executor, error);
+           run_instructions(choice->regions[chosen_branch(choice->node, selector)], executor,
+                            error);
 }
 
 typedef struct {
@@ -70,7 +72,8 @@ typedef struct {
     void **buffers;
 } Collective;
 
-static bool start_collective(Instruction *instruction, Executor *executor, Error *error G_GNUC_UNUSED) {
+static bool start_collective(Instruction *instruction, Executor *executor,
+                             Error *error G_GNUC_UNUSED) {
     const Collective *c = (const Collective *)instruction;
     int count = c->node->operands.count;
     for (int i = 0; i < 2 * count; i++)
@@ -80,7 +83,8 @@ static bool start_collective(Instruction *instruction, Executor *executor, Error
     return true;
 }
 
-static bool finish_collective(Instruction *instruction, Executor *executor G_GNUC_UNUSED, Error *error G_GNUC_UNUSED) {
+static bool finish_collective(Instruction *instruction, Executor *executor G_GNUC_UNUSED,
+                              Error *error G_GNUC_UNUSED) {
     exchange_finish(((Collective *)((char *)instruction - offsetof(Collective, finish)))->exchange);
     return true;
 }
@@ -118,12 +122,15 @@ static bool add_collective(Sequence *s, const Node *node, Error *error) {
     Assembler *a = s->assembler;
     int count = node->operands.count;
     Collective *c = ARENA_NEW(a->arena, Collective);
-    *c = (Collective){{start_collective}, {finish_collective}, node,
+    *c = (Collective){{start_collective},
+                      {finish_collective},
+                      node,
                       .addresses = ARENA_ARRAY(a->arena, Address, 2 * count),
                       .buffers = ARENA_ARRAY(a->arena, void *, 2 * count)};
     Transfer *transfers = ARENA_ARRAY(a->arena, Transfer, count);
     for (int i = 0; i < count; i++) {
-        transfers[i] = (Transfer){operand_type(node, i), node->operands.at[i]->layout, node->results.at[i]->layout};
+        transfers[i] = (Transfer){operand_type(node, i), node->operands.at[i]->layout,
+                                  node->results.at[i]->layout};
         c->addresses[i] = address_of(a, node->operands.at[i]);
         c->addresses[count + i] = address_of(a, node->results.at[i]);
     }
@@ -162,7 +169,9 @@ static bool add_branching(Sequence *s, const Node *node, Error *error) {
     Assembler *a = s->assembler;
     bool loops = node->primitive == &prim_while;
     Branching *b = ARENA_NEW(a->arena, Branching);
-    *b = (Branching){{loops ? run_while : run_case}, node, address_of(a, node->operands.at[0]),
+    *b = (Branching){{loops ? run_while : run_case},
+                     node,
+                     address_of(a, node->operands.at[0]),
                      .regions = ARENA_ARRAY(a->arena, Instructions, node->regions.count)};
     for (int r = 0; r < node->regions.count; r++) {
         pass_constants(a, node->operands, 1, node->regions.at[r]->parameters);
@@ -199,8 +208,9 @@ static bool add_node(Sequence *s, const Node *node, Error *error) {
         return add_collective(s, node, error);
     if (primitive == &prim_while || primitive == &prim_case)
         return add_branching(s, node, error);
-    Instruction *instruction = primitive == &prim_copy ? assemble_copy(s->assembler, node)
-                                                       : assemble_compute(s->assembler, node, error);
+    Instruction *instruction = primitive == &prim_copy
+                                   ? assemble_copy(s->assembler, node)
+                                   : assemble_compute(s->assembler, node, error);
     if (instruction)
         append(s, instruction);
     return instruction != NULL;

@@ -21,7 +21,8 @@ typedef struct {
 static void copy_chunk(void *context, int64_t task, int thread G_GNUC_UNUSED) {
     const Copy *copy = context;
     int64_t offset = task * CHUNK_BYTES;
-    memcpy(copy->to.data + offset, copy->from.data + offset, (size_t)MIN(CHUNK_BYTES, copy->bytes - offset));
+    memcpy(copy->to.data + offset, copy->from.data + offset,
+           (size_t)MIN(CHUNK_BYTES, copy->bytes - offset));
 }
 
 static bool run_copy(Instruction *instruction, Executor *executor, Error *error G_GNUC_UNUSED) {
@@ -40,12 +41,13 @@ Instruction *assemble_copy(Assembler *a, const Node *node) {
     const Value *to = node_result(node);
     int workers = a->program->workers;
     Copy *copy = ARENA_NEW(a->arena, Copy);
-    *copy = (Copy){{run_copy},
-                   address_of(a, from),
-                   address_of(a, to),
-                   layout_view(from->type, from->layout, a->rank, workers, NULL),
-                   layout_view(to->type, to->layout, a->rank, workers, NULL),
-                   layout_box(to->type.shape, to->layout, a->rank, workers),
-                   layout_equal(from->layout, to->layout) ? layout_bytes(to->type, to->layout, workers) : -1};
+    *copy = (Copy){
+        {run_copy},
+        address_of(a, from),
+        address_of(a, to),
+        layout_view(from->type, from->layout, a->rank, workers, NULL),
+        layout_view(to->type, to->layout, a->rank, workers, NULL),
+        layout_box(to->type.shape, to->layout, a->rank, workers),
+        layout_equal(from->layout, to->layout) ? layout_bytes(to->type, to->layout, workers) : -1};
     return &copy->instruction;
 }

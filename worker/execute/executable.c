@@ -15,10 +15,11 @@ struct Executable {
 
 Executor *executor_create(Cluster *cluster, Pool *pool) {
     Executor *executor = g_new(Executor, 1);
-    *executor = (Executor){.cluster = cluster,
-                           .pool = pool,
-                           .kernels = kernel_cache_create(),
-                           .threads = g_aligned_alloc0((gsize)pool_threads(pool), sizeof(Thread), _Alignof(Thread))};
+    *executor = (Executor){
+        .cluster = cluster,
+        .pool = pool,
+        .kernels = kernel_cache_create(),
+        .threads = g_aligned_alloc0((gsize)pool_threads(pool), sizeof(Thread), _Alignof(Thread))};
     return executor;
 }
 
@@ -42,7 +43,8 @@ int64_t executor_bytes(const Executor *executor, const Program *program) {
     const Thread *thread = executor->threads;
     return MAX(executor->memory.bytes, plan->private_bytes) + executor->partials.bytes +
            MAX(executor->window_bytes, plan->window_bytes) +
-           (MAX(thread->blocks.bytes, plan->block_bytes) + thread->scratch.bytes) * pool_threads(executor->pool);
+           (MAX(thread->blocks.bytes, plan->block_bytes) + thread->scratch.bytes) *
+               pool_threads(executor->pool);
 }
 
 // Nothing in a workspace outlives a step, so it can move between steps.
@@ -62,7 +64,8 @@ static bool reserve_memory(Executor *executor, const Assembler *a, Error *error)
     for (int t = 0; t < pool_threads(executor->pool); t++) {
         Thread *thread = &executor->threads[t];
         if (!grow(&thread->blocks, program->block_bytes, error) ||
-            !grow(&thread->scratch, a->scratch_bytes, error) || !grow(&thread->pointers, a->pointer_bytes, error))
+            !grow(&thread->scratch, a->scratch_bytes, error) ||
+            !grow(&thread->pointers, a->pointer_bytes, error))
             return false;
     }
     if (program->window_bytes > executor->window_bytes) {
@@ -70,7 +73,8 @@ static bool reserve_memory(Executor *executor, const Assembler *a, Error *error)
             return false;
         executor->window_bytes = program->window_bytes;
     }
-    return grow(&executor->memory, program->private_bytes, error) && grow(&executor->partials, a->partial_bytes, error);
+    return grow(&executor->memory, program->private_bytes, error) &&
+           grow(&executor->partials, a->partial_bytes, error);
 }
 
 Address address_of(const Assembler *assembler, const Value *value) {
@@ -106,7 +110,8 @@ Executable *executable_create(Executor *executor, Program *program, Error *error
                            ARENA_ARRAY(executable->arena, char *, program->value_count)};
     if (assemble_program(&assembler, &executable->instructions, error) &&
         reserve_memory(executor, &assembler, error) &&
-        kernel_cache_compile(executor->kernels, executor->pool, note_progress, executor->cluster, error))
+        kernel_cache_compile(executor->kernels, executor->pool, note_progress, executor->cluster,
+                             error))
         return executable;
     executable_free(executable);
     return NULL;
@@ -124,7 +129,8 @@ const Program *executable_program(const Executable *executable) {
     return executable->program;
 }
 
-bool executable_run(Executable *executable, void *const *inputs, void *const *outputs, Error *error) {
+bool executable_run(Executable *executable, void *const *inputs, void *const *outputs,
+                    Error *error) {
     Executor *executor = executable->executor;
     executor->inputs = inputs;
     executor->outputs = outputs;
@@ -134,7 +140,8 @@ bool executable_run(Executable *executable, void *const *inputs, void *const *ou
     return ok;
 }
 
-static void request_kernels(Arena *arena, const Program *program, const Region *region, KernelCache *kernels) {
+static void request_kernels(Arena *arena, const Program *program, const Region *region,
+                            KernelCache *kernels) {
     for (int n = 0; n < region->nodes.count; n++) {
         const Node *node = region->nodes.at[n];
         for (int r = 0; node->primitive != &prim_fusion && r < node->regions.count; r++)
