@@ -41,6 +41,7 @@ static const TensorList *converted(Builder *b, const TensorList *list, Form form
 
 static Form with_element(Builder *b, Form form, Form element) {
     element = form_join(b, form.element, &element);
+    form.uniform = NULL;
     form.element = arena_copy(b->program->arena, &element, sizeof element);
     form.depth = element.depth + 1;
     if (form.depth > MAX_LIST_DEPTH)
@@ -116,6 +117,7 @@ static const TensorList *with_room(Builder *b, const TensorList *list, int64_t l
     form.capacity = MAX(form.capacity, longest);
     list = converted(b, list, form);
     form.longest = longest;
+    form.uniform = NULL;
     return assemble(b, form, length, stacks_of(list));
 }
 
@@ -163,6 +165,10 @@ static Value *checked_index(Builder *b, const TensorList *list, Value *index) {
 Edge list_get(Builder *b, const TensorList *list, Value *index) {
     list = readable(b, list);
     index = checked_index(b, list, index);
+    if (list->form.uniform && rank_of(index) == 0) {
+        build_node(b, &prim_keep, NULL, VALUES(index), (Regions){0});
+        return tensor_edge(build_constant(b, list->form.uniform));
+    }
     Values stacks = stacks_of(list), rows = NO_VALUES;
     for (int i = 0; i < stacks.count; i++)
         LIST_PUSH(b->program->arena, &rows, build_gather(b, stacks.at[i], index, 0, 0));
@@ -227,9 +233,15 @@ const TensorList *list_extend_to(Builder *b, const TensorList *list, Value *inde
 }
 
 const TensorList *list_push(Builder *b, const TensorList *list, Edge element) {
+    const Form *before = &list->form;
     Value *index = list_length(b, list);
-    list = with_room(b, list, list->form.longest + 1, build_add(b, index, build_int64(b, 1)));
-    return list_set(b, list, index, element);
+    list = with_room(b, list, before->longest + 1, build_add(b, index, build_int64(b, 1)));
+    TensorList pushed = *list_set(b, list, index, element);
+    const Tensor *constant = edge_small_constant(b, element);
+    if (constant &&
+        (before->longest == 0 || (before->uniform && tensor_equal(before->uniform, constant))))
+        pushed.form.uniform = constant;
+    return arena_copy(b->program->arena, &pushed, sizeof pushed);
 }
 
 const TensorList *list_pop(Builder *b, const TensorList *list, Edge *element) {
@@ -311,8 +323,19 @@ static int data_leaf(const Form *form) {
     return within < 0 ? -1 : within + (form->length == RUN_TIME_LENGTH);
 }
 
+// With no claim that elements are uniform, at any depth.
+static Form varied(Builder *b, Form form) {
+    if (form.kind != EDGE_LIST)
+        return form;
+    Form element = varied(b, *form.element);
+    form.element = arena_copy(b->program->arena, &element, sizeof element);
+    form.uniform = NULL;
+    return form;
+}
+
 const TensorList *list_zeros_like(Builder *b, const TensorList *list) {
-    const TensorList *zeros = edge_from_leaves(b, &list->form, list->leaves.at).list;
+    Form form = varied(b, list->form);
+    const TensorList *zeros = edge_from_leaves(b, &form, list->leaves.at).list;
     int data = data_leaf(&list->form);
     if (data >= 0)
         zeros->leaves.at[data] = build_full_like(b, list->leaves.at[data], 0);
@@ -322,7 +345,7 @@ const TensorList *list_zeros_like(Builder *b, const TensorList *list) {
 const TensorList *list_add(Builder *b, const TensorList *x, const TensorList *y) {
     if (!has_length_leaf(x) && !has_length_leaf(y) && x->form.length != y->form.length)
         build_failure(b, ERROR_INVALID, "the lists have different lengths");
-    Form form = form_join(b, &x->form, &y->form);
+    Form form = varied(b, form_join(b, &x->form, &y->form));
     const TensorList *sum = converted(b, x, form), *term = converted(b, y, form);
     for (int i = 0, data = data_leaf(&form); i < sum->leaves.count; i++)
         sum->leaves.at[i] = build_binary(b, i == data ? &prim_add : &prim_maximum,

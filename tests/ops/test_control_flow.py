@@ -1,11 +1,12 @@
 """Functions, branches, loops and lists, as TensorFlow 2 and as TensorFlow 1 spell them."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.python.framework import function
 from tensorflow.python.ops import list_ops
 
-from ops.harness import agreement, case, integers, reals, refusals
+from ops.harness import Batch, agreement, case, integers, reals, refusals
 
 tf1 = tf.compat.v1
 YES, NO = np.bool_(True), np.bool_(False)
@@ -258,6 +259,23 @@ test_lists = agreement(
     case(lambda x: stack_of(rows_of(tf.boolean_mask(x, x[:, 0] > 0))), reals(9, 2)),
     case(lambda: stack_of(list_ops.tensor_list_reserve([2], 3, tf.float32))),
 )
+
+
+@pytest.mark.parametrize("switches", [False, True])
+def test_loops_need_no_look_at_the_data(shoal, switches):
+    """With only the feeds' shapes, nothing can be probed."""
+    cases = [
+        case(with_gradient(recurrent), reals(5, 4, 3), reals(3, 3)),
+        case(with_gradient(triangular_loops), reals(4)),
+        case(append_rows, reals(2, 3), 20_000),
+        case(conjugate_gradients, MATRIX, reals(7, dtype=float)),
+    ]
+    batch = Batch([each.with_switches() if switches else each for each in cases])
+    flags = []
+    for name, array in batch.feeds.items():
+        flags += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
+    fetches = [name for names in batch.fetches for name in names]
+    assert shoal.plan(batch.graph, {}, fetches, *flags)["workers"] == 1
 
 
 def set_wrong_shape(x):

@@ -1,11 +1,6 @@
-#include "common/ir/evaluate.h"
 #include "master/ops/control/control.h"
 #include "master/ops/control/form.h"
 #include "master/ops/control/scope.h"
-
-enum {
-    SHAPE_ELEMENTS = 2 * MAX_RANK // the most that a constant about shapes has
-};
 
 typedef struct {
     Builder *b;
@@ -46,12 +41,6 @@ static void lower_branches(Choice *choice, State *state, const Branches *branche
                       scope_contents(choice->scopes[i], choice->written.at[w]));
 }
 
-static const Tensor *small_constant(Builder *b, Edge edge) {
-    bool small = edge.kind == EDGE_TENSOR && !has_run_time_size(edge.tensor) &&
-                 dims_product(shape_of(edge.tensor)) <= SHAPE_ELEMENTS;
-    return small ? value_constant(b->program, edge.tensor) : NULL;
-}
-
 // The tensor that all branches give, if they do and it can be had outside them. Else NULL.
 static Value *common_tensor(const Choice *choice, int slot) {
     Builder *b = choice->b;
@@ -62,13 +51,13 @@ static Value *common_tensor(const Choice *choice, int slot) {
             common = edge;
         if (edge.kind == EDGE_NONE || (edge.kind == EDGE_TENSOR && edge.tensor == common.tensor))
             continue;
-        const Tensor *first = small_constant(b, common), *other = small_constant(b, edge);
+        const Tensor *first = edge_small_constant(b, common), *other = edge_small_constant(b, edge);
         if (!first || !other || !tensor_equal(first, other))
             return NULL;
     }
     if (common.kind == EDGE_TENSOR && scope_is_outside(choice->scopes[0], common.tensor))
         return common.tensor;
-    return small_constant(b, common) ? build_constant(b, common.tensor->known) : NULL;
+    return edge_small_constant(b, common) ? build_constant(b, common.tensor->known) : NULL;
 }
 
 // Has every region return the slot in one form.

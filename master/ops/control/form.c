@@ -1,10 +1,21 @@
 #include "master/ops/control/form.h"
 
+#include "common/ir/evaluate.h"
 #include "master/ops/formulas.h"
 
 #include <string.h>
 
+enum {
+    SHAPE_ELEMENTS = 2 * MAX_RANK // as in a list of paddings
+};
+
 static const Form no_form;
+
+const Tensor *edge_small_constant(Builder *b, Edge edge) {
+    bool small = edge.kind == EDGE_TENSOR && !has_run_time_size(edge.tensor) &&
+                 dims_product(shape_of(edge.tensor)) <= SHAPE_ELEMENTS;
+    return small ? value_constant(b->program, edge.tensor) : NULL;
+}
 
 static const Form *kept(Builder *b, Form form) {
     return arena_copy(b->program->arena, &form, sizeof form);
@@ -87,6 +98,12 @@ static ShortText form_text(const Form *form) {
     return edge_text(form->kind == EDGE_LIST ? (Edge){EDGE_LIST} : form->fixed);
 }
 
+static const Tensor *joint_uniform(const Form *x, const Form *y) {
+    if (x->longest == 0 || y->longest == 0)
+        return x->longest == 0 ? y->uniform : x->uniform;
+    return x->uniform && y->uniform && tensor_equal(x->uniform, y->uniform) ? x->uniform : NULL;
+}
+
 Form form_join(Builder *b, const Form *x, const Form *y) {
     if (x->kind == EDGE_NONE || y->kind == EDGE_NONE)
         return x->kind == EDGE_NONE ? *y : *x;
@@ -106,6 +123,7 @@ Form form_join(Builder *b, const Form *x, const Form *y) {
         joined.length = x->length == y->length ? x->length : RUN_TIME_LENGTH;
         joined.longest = MAX(x->longest, y->longest);
         joined.capacity = MAX(x->capacity, y->capacity);
+        joined.uniform = joint_uniform(x, y);
         joined.depth = MAX(x->depth, y->depth);
     }
     return joined;
@@ -198,7 +216,8 @@ Values edge_leaves_as(Builder *b, Edge edge, const Form *form) {
 bool form_is_like(const Form *x, const Form *y) {
     if (!can_join(x, y) || x->sized != y->sized)
         return false;
-    return x->kind != EDGE_LIST || (x->length == y->length && form_is_like(x->element, y->element));
+    return x->kind != EDGE_LIST || (x->length == y->length && x->uniform == y->uniform &&
+                                    form_is_like(x->element, y->element));
 }
 
 bool form_grows(const Form *x, const Form *next) {

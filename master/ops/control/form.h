@@ -28,6 +28,9 @@ typedef struct Form {
     int64_t length;
     int64_t longest; // that its length can be
     int64_t capacity;
+    // A small constant that all its elements equal, or NULL. The gradient of a loop keeps shapes in
+    // lists, and needs them back as constants.
+    const Tensor *uniform;
     int depth; // 1 for a list of tensors, 2 for a list of those, ...
 } Form;
 
@@ -35,6 +38,9 @@ struct TensorList {
     Form form;
     Values leaves;
 };
+
+// The contents of an edge that is a constant of about a shape's size, or else NULL.
+const Tensor *edge_small_constant(Builder *b, Edge edge);
 
 Form form_of(Edge edge);
 int form_leaf_count(const Form *form);
