@@ -57,3 +57,25 @@ foreach(way window tcp)
   add_scene(deadlock ${way} 2 "waited for each other")
   add_scene(dawdle ${way} 3 "ended by itself")
 endforeach()
+
+# Random programs on the workers, each way with seeds of its own. Their kernels stay out of the
+# user's cache. Further arguments go to the program.
+add_mpi_program(random_programs test_support)
+function(add_random name way ranks settings)
+  list(APPEND environment XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache ${settings})
+  add_mpi_test(random_${name} random_programs ${way} ${ranks} ${ARGN})
+endfunction()
+add_random(plain window 1 SHOAL_SEEDS=0:80 1 auto)
+add_random(threads window 1 SHOAL_SEEDS=100:80 3 auto)
+add_random(avx2 window 1 "SHOAL_SEEDS=200:80;SHOAL_VECTORS=avx2" 3 auto)
+add_random(split window 3 SHOAL_SEEDS=300:80 1 always)
+add_random(avx2 tcp 3 "SHOAL_SEEDS=400:40;SHOAL_VECTORS=avx2" 2 always)
+
+# The same bits from one worker, from two with threads, and from three.
+foreach(ranks 1 2 3)
+  math(EXPR threads "2 - ${ranks} % 2")
+  add_random(digests window ${ranks} SHOAL_SEEDS=0:40 ${threads} always digests_${ranks})
+  set_tests_properties(random_digests_window_${ranks} PROPERTIES FIXTURES_SETUP digests)
+endforeach()
+add_test(NAME random_reproducible COMMAND diff --from-file digests_1 digests_2 digests_3)
+set_tests_properties(random_reproducible PROPERTIES FIXTURES_REQUIRED digests)
