@@ -122,20 +122,22 @@ static Edges call(Importer *importer, Builder *b, const char *name, const AttrMa
                       function->def->signature->n_input_arg, arguments.count);
     if (!function || b->failed)
         return (Edges){0};
-    Frame frame = {importer, itinerary_of(importer, function, b->error), attributes,
-                   b->origin.name, .function = name};
+    Frame frame = {importer, itinerary_of(importer, function, b->error), attributes, b->origin.name,
+                   .function = name};
     if (!frame.itinerary) {
         error_add_context(b->error, "function '%.200s'", name);
         b->failed = true;
         return (Edges){0};
     }
-    g_autofree Edges *outputs = frame.outputs = g_new0(Edges, function->body.nodes.count + 1);
+    Edges *outputs = frame.outputs = g_new0(Edges, function->body.nodes.count + 1);
     for (int i = 0; i < arguments.count; i++)
         outputs[i] = (Edges){&arguments.at[i], 1};
     state_descend(b, importer->state);
     frame_lower(&frame, b, 0, frame.itinerary->stops.count);
     state_ascend(importer->state);
-    return take_results(&frame, b, function);
+    Edges results = take_results(&frame, b, function);
+    g_free(outputs);
+    return results;
 }
 
 Edges frame_call(Frame *caller, Builder *b, const FunctionRef *function, Edges arguments) {

@@ -69,7 +69,7 @@ static int64_t fixed_distance(Builder *b, Bound begin, Bound end) {
 
 // As in Python. An absent bound is given as one far beyond that end.
 static AxisSelection select_range(Builder *b, Bound begin, Bound end, int64_t stride, Bound size) {
-    int64_t shift = stride < 0 ? -1 : 0, step = ABS(stride);
+    int64_t shift = stride < 0 ? -1 : 0, step = MAX(ABS(stride), 1);
     if (!begin.run_time && !end.run_time && !size.run_time) {
         int64_t n = size.fixed;
         int64_t first = CLAMP(begin.fixed < 0 ? begin.fixed + n : begin.fixed, shift, n + shift);

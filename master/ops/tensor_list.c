@@ -142,11 +142,11 @@ const TensorList *list_resize(Builder *b, const TensorList *list, int64_t length
 static Value *join_rows(Builder *b, const Form *element, Values rows) {
     if (b->failed || element->kind != EDGE_TENSOR)
         return build_failure(b, ERROR_UNSUPPORTED, "Shoal stacks only lists of numbers");
-    Value *x = rows.at[0];
+    Value *x = leaf_at(rows, 0);
     for (int axis = 0, leaf = 1; axis < element->type.shape.rank; axis++) {
         if (!(element->sized >> axis & 1))
             continue;
-        Value *sizes = rows.at[leaf++], *zero = build_int64(b, 0);
+        Value *sizes = leaf_at(rows, leaf++), *zero = build_int64(b, 0);
         Value *size = build_maximum(b, build_reduce(b, sizes, DIMS(0), COMBINE_MAX), zero);
         build_assert(b, build_or(b, build_equal(b, sizes, size), build_equal(b, sizes, zero)),
                      "the list's elements have different shapes");
@@ -282,17 +282,17 @@ Value *list_concatenate(Builder *b, const TensorList *list, Value **lengths) {
     int64_t count = length ? tensor_get_integer(length, 0) : 0;
     Values stacks = stacks_of(list);
     Dims shape = element->type.shape;
-    *lengths = element->sized ? build_slice_axis(b, stacks.at[1], 0, 0, count)
+    *lengths = element->sized ? build_slice_axis(b, leaf_at(stacks, 1), 0, 0, count)
                               : build_broadcast_to(b, build_int64(b, shape.at[0]), DIMS(count));
     if (!element->sized || count == 0) {
         shape.at[0] *= count;
-        return build_reshape(b, build_slice_axis(b, stacks.at[0], 0, 0, count), shape);
+        return build_reshape(b, build_slice_axis(b, leaf_at(stacks, 0), 0, 0, count), shape);
     }
     const Tensor *known = build_known(b, *lengths, "the elements' sizes");
     Values parts = NO_VALUES;
     for (int64_t i = 0; known && i < count; i++)
         LIST_PUSH(b->program->arena, &parts,
-                  build_slice_axis(b, build_take(b, stacks.at[0], 0, i), 0, 0,
+                  build_slice_axis(b, build_take(b, leaf_at(stacks, 0), 0, i), 0, 0,
                                    tensor_get_integer(known, i)));
     return build_concatenate(b, parts, 0);
 }

@@ -99,7 +99,7 @@ static Edges build_regions(Builder *b, State *state, Value *index, const Branche
     lower_branches(&choice, state, branches);
     int slots = b->failed ? 0 : choice.results[0].count;
     Edge *results = ARENA_ARRAY(arena, Edge, slots);
-    g_autofree Form *forms = g_new0(Form, slots + 1);
+    Form *forms = ARENA_ARRAY(arena, Form, slots);
     for (int slot = 0; slot < slots; slot++) {
         Value *common = common_tensor(&choice, slot);
         if (common)

@@ -166,7 +166,7 @@ static Values convert_tensor(Builder *b, Values leaves, const Form *from, const 
         if (!(to->sized >> axis & 1))
             continue;
         int64_t extent = from->type.shape.at[axis];
-        Value *size = from->sized >> axis & 1 ? leaves.at[next++] : full_of(b, lead, extent);
+        Value *size = from->sized >> axis & 1 ? leaf_at(leaves, next++) : full_of(b, lead, extent);
         if (extent > to->type.shape.at[axis])
             require_within(b, size, to->type.shape.at[axis]);
         LIST_PUSH(arena, &converted, size);
@@ -179,7 +179,8 @@ static Values convert_list(Builder *b, Values leaves, const Form *from, const Fo
     Values converted = NO_VALUES;
     int has_length = from->length == RUN_TIME_LENGTH;
     if (to->length == RUN_TIME_LENGTH) {
-        LIST_PUSH(arena, &converted, has_length ? leaves.at[0] : full_of(b, lead, from->length));
+        LIST_PUSH(arena, &converted,
+                  has_length ? leaf_at(leaves, 0) : full_of(b, lead, from->length));
         if (from->longest > to->capacity)
             require_within(b, converted.at[0], to->capacity);
     }

@@ -39,6 +39,12 @@ struct TensorList {
     Values leaves;
 };
 
+// For a leaf that the form promises.
+static inline Value *leaf_at(Values leaves, int index) {
+    g_assert(leaves.at && index < leaves.count);
+    return leaves.at[index];
+}
+
 // The contents of an edge that is a constant of about a shape's size, or else NULL.
 const Tensor *edge_small_constant(Builder *b, Edge edge);
 

@@ -31,7 +31,6 @@ typedef struct {
     const Loop *loop;
     Value *go; // before the first trip
     Slots slots;
-    int own_slots;
 
     // The latest pass.
     Scope *scope;
@@ -71,7 +70,7 @@ static Edges unpack_slots(const Looping *looping, Builder *b, Value *const *leav
 static bool add_written(Looping *looping, int resources_before) {
     g_autoptr(GHashTable) carried = g_hash_table_new(NULL, NULL);
     int count = looping->slots.count;
-    for (int i = looping->own_slots; i < count; i++)
+    for (int i = 0; i < count; i++)
         g_hash_table_add(carried, looping->slots.at[i].resource);
     const Changes *changes = &looping->scope->changes;
     for (int i = 0; i < changes->count; i++) {
@@ -126,7 +125,8 @@ static Values next_leaves(const Looping *looping, bool grown) {
     Values leaves = NO_VALUES;
     for (int i = 0; i < looping->slots.count; i++) {
         const Slot *slot = &looping->slots.at[i];
-        append(inner, &leaves, edge_leaves_as(inner, slot->next, grown ? &slot->grown : &slot->form));
+        append(inner, &leaves,
+               edge_leaves_as(inner, slot->next, grown ? &slot->grown : &slot->form));
     }
     looping->b->failed |= inner->failed;
     return leaves;
@@ -166,7 +166,8 @@ static void make_room(Looping *looping, const Slot *measured, int64_t trips) {
     bool uneven = lower_pass(looping);
     for (int i = 0; i < count && !uneven; i++) {
         const Slot *slot = &looping->slots.at[i];
-        uneven = form_grows_faster(&slot->form, &slot->grown, &measured[i].form, &measured[i].grown);
+        uneven =
+            form_grows_faster(&slot->form, &slot->grown, &measured[i].form, &measured[i].grown);
     }
     if (uneven)
         build_failure(b, ERROR_UNSUPPORTED, "a value grows by more in each trip of the loop");
@@ -240,7 +241,6 @@ Edges build_loop(Builder *b, State *state, Edges initial, const Loop *loop) {
     for (int i = 0; i < initial.count; i++)
         LIST_PUSH(b->program->arena, &looping.slots,
                   ((Slot){NULL, initial.at[i], form_of(initial.at[i])}));
-    looping.own_slots = initial.count;
     Attempt attempt = attempt_begin(b);
     Edges last = build_region(&looping);
     return attempt_retract(&attempt, b) ? unroll(&looping, &attempt, initial) : last;

@@ -23,8 +23,8 @@ static Value *hoist(Scope *scope, Value *value, GHashTable *copies, int depth) {
         node->primitive == &prim_check || depth > MAX_HOISTED_DEPTH)
         return copy;
     Program *program = scope->b.program;
-    Node *twin = node_create(program, node->primitive, node->attributes, node->operands,
-                             node->origin);
+    Node *twin =
+        node_create(program, node->primitive, node->attributes, node->operands, node->origin);
     for (int i = 0; i < node->operands.count; i++) {
         twin->operands.at[i] = hoist(scope, node->operands.at[i], copies, depth + 1);
         if (!twin->operands.at[i])
@@ -125,7 +125,7 @@ static void close_region(Scope *scope, Values *captured) {
 
 Values scopes_close(Scope *const *scopes, int count) {
     Values captured = NO_VALUES;
-    g_autofree int *given = g_new(int, count);
+    int *given = ARENA_ARRAY(scopes[0]->b.program->arena, int, count);
     for (int i = 0; i < count; i++) {
         close_region(scopes[i], &captured);
         given[i] = captured.count;

@@ -1,6 +1,6 @@
 // Calls, branches and loops.
-#include "master/import/frame.h"
 #include "master/ops/control/control.h"
+#include "master/import/frame.h"
 
 static const FunctionRef *function_of(Op *op, const char *name) {
     static const FunctionRef harmless = TENSORFLOW__NAME_ATTR_LIST__INIT;
@@ -58,9 +58,10 @@ typedef struct {
 } Iteration;
 
 static Edges all_arguments(Builder *b, const Iteration *iteration, Edges carried) {
-    Edges all = {0};
-    for (int i = 0; i < iteration->arguments.count; i++)
-        LIST_PUSH(b->program->arena, &all, iteration->arguments.at[i]);
+    int count = iteration->arguments.count;
+    Edges all = {ARENA_ARRAY(b->program->arena, Edge, count), count};
+    for (int i = 0; i < count; i++)
+        all.at[i] = iteration->arguments.at[i];
     for (int i = 0; i < carried.count; i++)
         all.at[iteration->changing.at[i]] = carried.at[i];
     return all;
