@@ -4,6 +4,8 @@
 #include "cli/launch.h"
 #include "cli/stopwatch.h"
 
+#include <signal.h>
+
 enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
@@ -40,6 +42,7 @@ static int work(const Options *options, bool first) {
 
 int main(int argc G_GNUC_UNUSED, char **argv) {
     stopwatch_mark_start();
+    signal(SIGXFSZ, SIG_IGN); // so that a file over the size limit is an ordinary error
     bool launched = workers_launched_rank() >= 0;
     bool first = workers_launched_rank() <= 0;
     g_autoptr(Arena) arena = arena_create();

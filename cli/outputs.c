@@ -46,7 +46,6 @@ static void on_fatal_signal(int number) {
 
 static void catch_fatal_signals(const Outputs *outputs) {
     drafting = outputs;
-    signal(SIGXFSZ, SIG_IGN); // so that a file over the size limit is an ordinary error
     for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++) {
         struct sigaction action;
         // One that is ignored, as under nohup, stays ignored.

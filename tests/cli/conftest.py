@@ -38,7 +38,9 @@ def refusal(shoal):
 
     def run(line, status=1, **how):
         before = contents()
-        result = shoal.command(*line.split(), **how)
+        # Otherwise mpirun waits two seconds to kill ranks that have already ended.
+        env = {"OMPI_MCA_odls_base_sigkill_timeout": "0"} | how.pop("env", {})
+        result = shoal.command(*line.split(), env=env, **how)
         assert (result.status, result.stdout) == (status, ""), result.stderr
         assert contents() == before
         lines = result.stderr.splitlines()

@@ -36,7 +36,7 @@ def says(message, *parts):
 
 def test_truncated_model(shoal, refusal, launch):
     path = shoal.folder / "dense.pb"
-    path.write_bytes(path.read_bytes()[:-5])
+    path.write_bytes(path.read_bytes()[:100])
     assert says(refusal(RUN, on=launch), "dense.pb", "truncated")
 
 

@@ -141,9 +141,9 @@ def test_bad_files_are_explained(shoal, dense, refusal, cause):
     assert "feed 'images': images.npy: " in message and cause in message
 
 
-def test_strings_are_a_dtype_that_shoal_lacks(shoal, dense, refusal):
-    np.save(shoal.folder / "images.npy", ["a", "b"])
-    assert "strings" in refusal("run dense.pb --feed images=images.npy --fetch scores", status=3)
+def test_dates_are_a_dtype_that_shoal_lacks(shoal, dense, refusal):
+    np.save(shoal.folder / "images.npy", np.array(["2024-01-02"], "datetime64"))
+    assert "dates" in refusal("run dense.pb --feed images=images.npy --fetch scores", status=3)
 
 
 @pytest.mark.parametrize(("make", "cause"), [(os.mkdir, "folder"), (os.mkfifo, "pipe")])
