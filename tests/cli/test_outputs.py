@@ -67,7 +67,7 @@ def disturbed_run(shoal, meanwhile):
         meanwhile(process)
 
     feeds = {"images": "images.npy"}
-    return shoal.attempt("dense.pb", feeds, fetches, "--steps", 400_000, meanwhile=once_checked)
+    return shoal.attempt("dense.pb", feeds, fetches, "--steps", 3_000_000, meanwhile=once_checked)
 
 
 def test_a_failed_rename_brings_the_older_files_back(shoal, dense):
