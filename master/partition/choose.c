@@ -45,6 +45,12 @@ static bool is_free(const Site *site) {
            (primitive->class == CLASS_MOVEMENT && primitive->cost == 0);
 }
 
+// Fusion keeps about half of the elementwise results out of memory.
+static double sweep_seconds(const Node *node) {
+    double bytes = (double)type_bytes(node_result(node)->type);
+    return bytes * byte_seconds(bytes) / 2;
+}
+
 static bool can_be_cut(const Site *site) {
     for (int label = 0; label < site->rule->extents.rank; label++)
         if (label_is_divisible(site->rule, label))
@@ -237,7 +243,9 @@ void choose_cuts(Sites *sites) {
                      ARENA_ARRAY(sites->arena, double, count)};
     for (int s = 0; s < count; s++) {
         const Site *site = sites->sites.at[s];
-        search.seconds[s] = is_free(site) ? 0 : arithmetic_seconds(site->node, site->rule);
+        search.seconds[s] =
+            is_free(site) ? 0
+                          : arithmetic_seconds(site->node, site->rule) + sweep_seconds(site->node);
     }
     form_classes(&search);
     bool changed = true;

@@ -1,4 +1,6 @@
 // Loads and stores: scalar, contiguous, reversed or scattered, each with or without a mask.
+// Gathers are slow, so a load with a short step, or across a tile's rows, is shuffled instead.
+#include "common/base/numbers.h"
 #include "worker/codegen/emitter.h"
 
 typedef struct {
@@ -103,7 +105,72 @@ static void write_lanes(Emitter *e, const Access *access, LLVMValueRef x) {
               2, arguments, 4);
 }
 
+// `count` neighbouring elements from `offset` past the load's own, as the first of `lanes`.
+static LLVMValueRef read_run(Emitter *e, const Term *term, int64_t offset, int count, int lanes) {
+    Access access = {term->dtype == DTYPE_BOOL ? DTYPE_U8 : term->dtype, lanes};
+    LLVMValueRef origin = emit_origin(e, &term->affine, &e->emitted[term->id]);
+    access.pointer =
+        advance(e, access.dtype, advance(e, access.dtype, e->buffers[term->buffer], origin),
+                code_index(&e->code, offset));
+    if (count < lanes)
+        access.mask = LLVMBuildICmp(
+            e->builder, LLVMIntSLT, code_ramp(&e->code, DTYPE_I32, 1, lanes),
+            code_constant(&e->code, DTYPE_I32, (Scalar){.integer = count}, lanes), "");
+    return read_lanes(e, &access, term->dtype);
+}
+
+static LLVMValueRef read_short_steps(Emitter *e, const Term *term, Point point, int step) {
+    int lanes = (int)e->nest->lanes;
+    int picks[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = lane * step;
+    LLVMValueRef run =
+        read_run(e, term, point_offset(e, &term->affine, point), (lanes - 1) * step + 1,
+                 (int)power_of_two_within(2 * step - 1) * lanes);
+    return code_shuffle(&e->code, run, NULL, picks, lanes);
+}
+
+// Exchanges the bit `gap` of the row's number with that of the lane's.
+static void exchange_blocks(Emitter *e, LLVMValueRef *rows, int lanes, int gap) {
+    int low[MAX_LANES];
+    int high[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+        low[lane] = lane & gap ? lanes + lane - gap : lane;
+        high[lane] = low[lane] + gap;
+    }
+    for (int row = 0; row < lanes; row++) {
+        if (row & gap)
+            continue;
+        LLVMValueRef first = rows[row];
+        rows[row] = code_shuffle(&e->code, first, rows[row + gap], low, lanes);
+        rows[row + gap] = code_shuffle(&e->code, first, rows[row + gap], high, lanes);
+    }
+}
+
+// Loads along the rows, and transposes. It gives the term's value for all of them.
+static LLVMValueRef read_transposed(Emitter *e, const Term *term, Point point) {
+    int lanes = (int)e->nest->lanes;
+    int64_t first = point_offset(e, &term->affine, (Point){0, point.vector});
+    LLVMValueRef rows[MAX_LANES] = {0};
+    for (int lane = 0; lane < lanes; lane++)
+        rows[lane] = read_run(e, term, first + lane * term->affine.steps[e->nest->vector_loop],
+                              e->rows, lanes);
+    for (int gap = 1; gap < lanes; gap *= 2)
+        exchange_blocks(e, rows, lanes, gap);
+    for (int row = 0; row < e->rows; row++)
+        remember(e, value_slot(e, term, (Point){row, point.vector}), rows[row]);
+    return rows[point.row];
+}
+
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {
+    const Nest *nest = e->nest;
+    if (lanes_along(e, term->loops) > 1 && !mask_at(e, point)) {
+        if (has_short_step(term, nest->vector_loop))
+            return read_short_steps(e, term, point, (int)term->affine.steps[nest->vector_loop]);
+        if (is_transposed(term, nest->vector_loop, nest->row_loop) && e->rows > 1 &&
+            e->rows <= nest->lanes)
+            return read_transposed(e, term, point);
+    }
     Store place = {.buffer = term->buffer, .address = term->affine, .guard = term->guard};
     Access access = locate(e, &place, term->dtype, &e->emitted[term->id], point);
     return read_lanes(e, &access, term->dtype);

@@ -7,15 +7,38 @@
 enum {
     MOST_TILE_TERMS = 320, // bounds the code of one tile
     MOST_ROWS = 12,
+    LONGEST_SHORT_STEP = 4,
     PRODUCT_VECTORS = 4,
     LATENCY_CHAINS = 8, // independent accumulators that keep the arithmetic units busy
 };
 
 static const double HORIZONTAL_COST = 12;
 static const double LOOP_COST = 2;
+static const double SHUFFLED_LOAD_COST = 5;
 
 bool store_is_inner(const Kernel *kernel, const Store *store) {
     return kernel->running || (affine_loops(&store->address) & kernel->accumulating) != 0;
+}
+
+static int64_t plain_step(const Term *term, int64_t loop) {
+    bool plain = term->kind == TERM_LOAD && !term->guard && !term->affine.dynamic;
+    return plain && loop != NO_LOOP ? term->affine.steps[loop] : 0;
+}
+
+bool has_short_step(const Term *term, int64_t vector_loop) {
+    return plain_step(term, vector_loop) > 1 && plain_step(term, vector_loop) <= LONGEST_SHORT_STEP;
+}
+
+bool is_transposed(const Term *term, int64_t vector_loop, int64_t row_loop) {
+    return plain_step(term, vector_loop) > LONGEST_SHORT_STEP && plain_step(term, row_loop) == 1;
+}
+
+// The loop whose rows would make a load a transposition, if the tile is free to take them.
+static int transposing_loop(const Kernel *k, const Term *term, int64_t vector_loop) {
+    for (int loop = 0; !k->accumulating && !k->ordered && loop < k->extents.rank; loop++)
+        if (is_transposed(term, vector_loop, loop))
+            return loop;
+    return NO_LOOP;
 }
 
 static void drop_unused_terms(Kernel *k) {
@@ -127,6 +150,8 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
         unsigned loops = term->kind == TERM_ACCUMULATE ? k->accumulating : term->loops;
         double each =
             term->kind == TERM_LOAD ? access_cost(&term->affine, loop, lanes) : term->loops != 0;
+        if (has_short_step(term, loop) || transposing_loop(k, term, loop) != NO_LOOP)
+            each = MIN(each, SHUFFLED_LOAD_COST);
         cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
         if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
             horizontal += HORIZONTAL_COST * frequency(k, spans, 0);
@@ -176,6 +201,25 @@ static int64_t even_tile(int64_t span, int64_t most, bool bounded) {
         if (span % size == 0)
             return size;
     return bounded ? most : divide_up(span, divide_up(span, most));
+}
+
+// A square tile, if a load is transposed. The shorter of its two loops goes inside the other, so
+// that one of the two sides is swept in order.
+static bool choose_square_tile(const Kernel *k, const Dims *spans, Nest *nest) {
+    for (int t = 0; t < k->terms.count && nest->row_loop == NO_LOOP; t++)
+        nest->row_loop = transposing_loop(k, k->terms.at[t], nest->vector_loop);
+    if (nest->row_loop == NO_LOOP)
+        return false;
+    nest->lanes = MIN(nest->lanes, k->terms.count < MOST_TILE_TERMS / 16 ? 16 : 8);
+    nest->rows = MIN(nest->lanes, spans->at[nest->row_loop]);
+    int kept = 0;
+    for (int level = 0; level < nest->depth; level++)
+        if (nest->order[level] != nest->row_loop && nest->order[level] != nest->vector_loop)
+            nest->order[kept++] = nest->order[level];
+    bool rows_inside = spans->at[nest->row_loop] < spans->at[nest->vector_loop];
+    nest->order[kept + rows_inside] = nest->row_loop;
+    nest->order[kept + !rows_inside] = nest->vector_loop;
+    return true;
 }
 
 static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
@@ -229,6 +273,7 @@ Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
                 nest.order[nest.depth++] = loop;
     }
     choose_vector_loop(kernel, &spans, machine, &nest);
-    choose_tile(kernel, &spans, machine, &nest);
+    if (!choose_square_tile(kernel, &spans, &nest))
+        choose_tile(kernel, &spans, machine, &nest);
     return nest;
 }

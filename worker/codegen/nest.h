@@ -37,5 +37,11 @@ static inline bool has_loop(unsigned loops, int64_t loop) {
     return loop != NO_LOOP && (loops >> loop & 1);
 }
 
+// Whether a term is a load whose lanes lie a few elements apart.
+bool has_short_step(const Term *term, int64_t vector_loop);
+
+// Whether a term is a load whose lanes lie far apart, and whose rows are neighbours.
+bool is_transposed(const Term *term, int64_t vector_loop, int64_t row_loop);
+
 // Whether a store is made inside the accumulating loops, if there are any.
 bool store_is_inner(const Kernel *kernel, const Store *store);
