@@ -43,6 +43,17 @@ def sizes(lowest, highest):
     return np.geomspace(lowest, highest, 150)
 
 
+def assert_within(ulp, shoal, table, dtype):
+    """Each row has a function, its exact form and its arguments."""
+    arguments = [x.astype(dtype) for _, _, x in table]
+    results = shoal.call(lambda *xs: [r[0](x) for r, x in zip(table, xs, strict=True)], *arguments)
+    with mpmath.workprec(100):
+        for (function, exact, _), x, got in zip(table, arguments, results, strict=True):
+            expected = np.array([float(exact(mpmath.mpf(float(each)))) for each in x])
+            errors = np.abs(got - expected) / np.spacing(np.abs(expected).astype(dtype))
+            assert errors.max() <= ulp, (function.__name__, x[errors.argmax()])
+
+
 def ndtri(p):
     start = -mpmath.sqrt(-2 * mpmath.log(p))
     return mpmath.findroot(lambda x: mpmath.log(mpmath.ncdf(x) / p), start)
@@ -65,13 +76,27 @@ def test_formulas_are_within_a_few_ulp(shoal, dtype):
         (m.atanh, mpmath.atanh, to_one),
         (m.ndtri, ndtri, np.concatenate([sizes(tiny, 0.1), sizes(0.01, 0.499)])),
     ]
-    arguments = [x.astype(dtype) for _, _, x in table]
-    results = shoal.call(lambda *xs: [r[0](x) for r, x in zip(table, xs, strict=True)], *arguments)
-    with mpmath.workprec(100):
-        for (_, exact, _), x, got in zip(table, arguments, results, strict=True):
-            expected = np.array([float(exact(mpmath.mpf(float(each)))) for each in x])
-            errors = np.abs(got - expected) / np.spacing(np.abs(expected).astype(dtype))
-            assert errors.max() <= 4, (exact.__name__, x[errors.argmax()])
+    assert_within(4, shoal, table, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_generated_kernels_keep_the_stated_accuracy(shoal, dtype):
+    def both_signs(highest):
+        return np.concatenate([sizes(1e-3, highest), -sizes(1e-3, highest)])
+
+    table = [
+        (m.exp, mpmath.exp, both_signs(87)),
+        (m.expm1, mpmath.expm1, both_signs(87)),
+        (m.log, mpmath.log, sizes(1e-3, 1e3)),
+        (m.log1p, mpmath.log1p, both_signs(0.99)),
+        (m.tanh, mpmath.tanh, both_signs(20)),
+        (m.sigmoid, mpmath.sigmoid, both_signs(87)),
+        (m.softplus, lambda x: mpmath.log1p(mpmath.exp(x)), both_signs(87)),
+        (m.erf, mpmath.erf, both_signs(6)),
+        (m.erfc, mpmath.erfc, both_signs(9)),
+        (m.erfinv, mpmath.erfinv, 1 - sizes(np.finfo(dtype).eps, 1.9)),
+    ]
+    assert_within(2 if dtype is np.float32 else 4, shoal, table, dtype)
 
 
 def test_incomplete_gamma_of_large_orders(shoal):
