@@ -240,12 +240,19 @@ Value *build_concatenate(Builder *b, Values parts, int axis) {
 }
 
 Value *build_gather(Builder *b, Value *x, Value *index, int axis, int batch_axes) {
+    return build_gather_at(b, x, VALUES(index), axis, batch_axes);
+}
+
+Value *build_gather_at(Builder *b, Value *x, Values indices, int axis, int batch_axes) {
+    // Clamping needs an element to land on; the index's own check reports the fault.
     Dims shape = x->type.shape;
-    if (axis >= 0 && axis < shape.rank && shape.at[axis] == 0) {
-        // Clamping needs an element to land on; the index's own check reports the fault.
-        shape.at[axis] = 1;
+    for (int i = MAX(axis, 0); i < MIN(axis + indices.count, shape.rank); i++)
+        shape.at[i] = MAX(shape.at[i], 1);
+    if (!dims_equal(shape, x->type.shape))
         x = build_full(b, (Type){x->type.dtype, shape}, 0);
-    }
-    Attributes attributes = {.axis = axis, .count = batch_axes};
-    return build(b, &prim_gather, &attributes, VALUES(x, index));
+    Values operands = NO_VALUES;
+    LIST_PUSH(b->program->arena, &operands, x);
+    for (int i = 0; i < indices.count; i++)
+        LIST_PUSH(b->program->arena, &operands, indices.at[i]);
+    return build(b, &prim_gather, &(Attributes){.axis = axis, .count = batch_axes}, operands);
 }

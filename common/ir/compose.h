@@ -44,6 +44,7 @@ Value *build_reverse(Builder *b, Value *x, Dims axes);
 Value *build_pad(Builder *b, Value *x, Value *fill, Dims low, Dims high);
 Value *build_concatenate(Builder *b, Values parts, int axis);
 Value *build_gather(Builder *b, Value *x, Value *index, int axis, int batch_axes);
+Value *build_gather_at(Builder *b, Value *x, Values indices, int axis, int batch_axes);
 
 // Combining. `axes` may be in any order. 16-bit floats are combined in float32.
 Value *build_reduce(Builder *b, Value *x, Dims axes, Combiner combiner);
@@ -65,3 +66,7 @@ typedef struct {
 
 // The k largest along the last axis, best first.
 TopK build_top_k(Builder *b, Value *x, int64_t k);
+
+// The k largest distinct signed integers along the last axis, each with the last index that it has.
+// Where there are fewer, the lowest integer and -1 follow.
+TopK build_top_distinct(Builder *b, Value *x, int64_t k);

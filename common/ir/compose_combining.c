@@ -122,3 +122,14 @@ TopK build_top_k(Builder *b, Value *x, int64_t k) {
     return (TopK){.values = build_convert(b, build_bitcast(b, bits, dtype), x->type.dtype),
                   .indices = ranked_field(b, ranked, offsetof(Ranked, index))};
 }
+
+TopK build_top_distinct(Builder *b, Value *x, int64_t k) {
+    DType dtype = x->type.dtype;
+    Value *ranked = build(b, &prim_top_distinct, &(Attributes){.count = k}, VALUES(x));
+    Value *found = build_binary(b, &prim_equal, ranked_field(b, ranked, offsetof(Ranked, index)),
+                                build_integer(b, DTYPE_I64, 0));
+    Value *values = build_convert(b, ranked_field(b, ranked, offsetof(Ranked, key)), dtype);
+    values = build_select(b, found, values, build_scalar(b, dtype, scalar_lowest(dtype)));
+    Value *columns = ranked_field(b, ranked, offsetof(Ranked, bits));
+    return (TopK){values, build_select(b, found, columns, build_integer(b, DTYPE_I64, -1))};
+}

@@ -99,7 +99,13 @@
     X(convolution)                                                                                 \
     /* (x[..., n]) {count <= n}: each row's largest elements as Ranked entries, */                 \
     /* int64[..., count, RANKED_FIELDS]. NaN ranks above everything; the zeros are equal. */       \
-    X(top_k)
+    X(top_k)                                                                                       \
+    /* Likewise the largest distinct signed integers. An entry's key is the integer, its index */  \
+    /* 0, and its bits the last column that holds it. RANKED_NOTHING fills the list. */            \
+    X(top_distinct)                                                                                \
+    /* (uint32 or uint64 x[..., n]): int64[..., n], each row's columns in ascending order of */    \
+    /* their elements, and of the columns themselves where those are equal. */                     \
+    X(sort)
 
 #define CONTROL_PRIMITIVES(X)                                                                      \
     /* (go, carried..., fixed...) with one region (carried..., fixed...) -> (go, carried...), */   \

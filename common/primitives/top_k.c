@@ -19,8 +19,21 @@ Ranked rank_element(DType dtype, const void *element, int64_t index) {
     return entry;
 }
 
-int compare_ranked(const void *a, const void *b) {
+Ranked rank_distinct(DType dtype, const void *element, int64_t index) {
+    return (Ranked){.key = scalar_load(dtype, element).integer, .bits = index};
+}
+
+static int compare_ranked(const void *a, const void *b) {
     return ranked_before(b, a) - ranked_before(a, b);
+}
+
+int64_t sort_ranked(Ranked *entries, int64_t count) {
+    qsort(entries, (size_t)count, sizeof(Ranked), compare_ranked);
+    int64_t left = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (left == 0 || !ranked_absorb(&entries[left - 1], &entries[i]))
+            entries[left++] = entries[i];
+    return left;
 }
 
 static bool infer_top_k(const Node *node, Type *results, Error *error) {
@@ -56,9 +69,12 @@ static bool evaluate_top_k(const Node *node, const Tensor *const *operands, Tens
     for (int64_t row = 0; sorted && row * width < tensor_count(x); row++) {
         Ranked *entries = sorted->data;
         for (int64_t i = 0; i < width; i++)
-            entries[i] = rank_element(x->type.dtype, tensor_element(x, row * width + i), i);
-        qsort(entries, (size_t)width, sizeof(Ranked), compare_ranked);
-        memcpy((Ranked *)results[0]->data + row * count, entries, sizeof(Ranked) * (size_t)count);
+            entries[i] = (node->primitive == &prim_top_k ? rank_element : rank_distinct)(
+                x->type.dtype, tensor_element(x, row * width + i), i);
+        int64_t found = sort_ranked(entries, width);
+        Ranked *list = (Ranked *)results[0]->data + row * count;
+        for (int64_t i = 0; i < count; i++)
+            list[i] = i < found ? entries[i] : RANKED_NOTHING;
     }
     return sorted != NULL;
 }
@@ -72,3 +88,12 @@ static double work_of_top_k(const Node *node) {
 
 const Primitive prim_top_k = {NAMED(top_k), .class = CLASS_ROUTINE, .arity = 1, .kinds = KIND_REAL,
                               .work = work_of_top_k};
+
+const Primitive prim_top_distinct = {.name = "top_distinct",
+                                     .class = CLASS_ROUTINE,
+                                     .arity = 1,
+                                     .kinds = KIND_SIGNED,
+                                     .work = work_of_top_k,
+                                     .infer = infer_top_k,
+                                     .relate = relate_top_k,
+                                     .evaluate = evaluate_top_k};

@@ -103,18 +103,19 @@ static void (*const combine[DTYPE_COUNT])(Combiner, void *, const void *, int64_
 static void merge_ranked(Ranked *into, const Ranked *from, int64_t k) {
     int64_t kept = 0;
     int64_t taken = 0;
-    while (kept + taken < k) {
+    for (int64_t merged = 0; merged < k; merged++) {
         if (ranked_before(&from[taken], &into[kept]))
             taken++;
-        else
-            kept++;
+        else if (ranked_absorb(&into[kept++], &from[taken]))
+            taken++;
     }
-    while (taken > 0) {
-        Ranked *last = &into[kept + taken - 1];
-        if (kept > 0 && ranked_before(&from[taken - 1], &into[kept - 1]))
-            *last = into[--kept];
-        else
+    for (Ranked *last = &into[k - 1]; taken > 0; last--) {
+        if (kept == 0 || ranked_before(&into[kept - 1], &from[taken - 1])) {
             *last = from[--taken];
+        } else {
+            *last = into[--kept];
+            taken -= ranked_absorb(last, &from[taken - 1]);
+        }
     }
 }
 

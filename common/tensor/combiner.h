@@ -32,6 +32,14 @@ static inline bool ranked_before(const Ranked *a, const Ranked *b) {
     return a->key != b->key ? a->key > b->key : a->index < b->index;
 }
 
+// If the two have the same key and index, they are one entry, which keeps the greater bits.
+static inline bool ranked_absorb(Ranked *into, const Ranked *other) {
+    bool same = into->key == other->key && into->index == other->index;
+    if (same && other->bits > into->bits)
+        into->bits = other->bits;
+    return same;
+}
+
 const char *combiner_name(Combiner combiner);
 Combiner combiner_from_name(const char *name); // COMBINE_NONE if there is none
 

@@ -3,8 +3,9 @@
 #include "common/base/numbers.h"
 
 const Routine *routine_find(const Primitive *primitive) {
-    static const Routine *const routines[] = {&routine_fusion, &routine_dot, &routine_convolution,
-                                              &routine_top_k, &routine_concatenate};
+    static const Routine *const routines[] = {
+        &routine_fusion,       &routine_dot,  &routine_convolution, &routine_top_k,
+        &routine_top_distinct, &routine_sort, &routine_concatenate};
     for (size_t i = 0; i < G_N_ELEMENTS(routines); i++)
         if (routines[i]->primitive == primitive)
             return routines[i];

@@ -60,6 +60,8 @@ extern const Routine routine_fusion;
 extern const Routine routine_dot;
 extern const Routine routine_convolution;
 extern const Routine routine_top_k;
+extern const Routine routine_top_distinct;
+extern const Routine routine_sort;
 extern const Routine routine_concatenate;
 
 // The routine for a primitive, or NULL.

@@ -5,7 +5,7 @@
 #include "common/primitives/primitives.h"
 #include "worker/cpu/routine.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum {
     LONG_STRIDE = 64,
@@ -59,6 +59,7 @@ static const Search searches[DTYPE_COUNT] = {
 
 typedef struct {
     Combination lists;
+    bool distinct;
     Ranked *best;
     int64_t k;
     Ranked *batch;
@@ -68,7 +69,7 @@ typedef struct {
 static void merge_batch(Selection *s) {
     if (s->waiting == 0)
         return;
-    qsort(s->batch, (size_t)s->waiting, sizeof(Ranked), compare_ranked);
+    s->waiting = sort_ranked(s->batch, s->waiting);
     combination_reset(&s->lists, s->batch + s->waiting, (s->k - s->waiting) * RANKED_FIELDS);
     combination_apply(&s->lists, s->best, s->batch, s->lists.group);
     s->waiting = 0;
@@ -82,22 +83,34 @@ static void offer(Selection *s, Ranked entry) {
         return;
     }
     int64_t at = s->k;
-    for (; at > 0 && ranked_before(&entry, &s->best[at - 1]); at--)
-        if (at < s->k)
-            s->best[at] = s->best[at - 1];
-    if (at < s->k)
-        s->best[at] = entry;
+    while (at > 0 && ranked_before(&entry, &s->best[at - 1]))
+        at--;
+    if ((at > 0 && ranked_absorb(&s->best[at - 1], &entry)) || at == s->k)
+        return;
+    memmove(&s->best[at + 1], &s->best[at], (size_t)(s->k - 1 - at) * sizeof(Ranked));
+    s->best[at] = entry;
 }
 
-// Entries that the list has already come from lower columns, so an equal element cannot enter.
-static void select_from_row(Selection *s, DType dtype, const char *row, Range columns) {
+// The bits of the largest element that cannot change the list. False if there is none.
+static bool find_threshold(const Selection *s, DType dtype, int64_t *threshold) {
     const Ranked *last = &s->best[s->k - 1];
+    if (last->index == RANKED_NOTHING.index ||
+        (s->distinct && last->key == scalar_lowest(dtype).integer))
+        return false;
+    // The list's entries come from lower columns, so an equal element matters only if it is
+    // absorbed.
+    *threshold = s->distinct ? last->key - 1 : last->bits;
+    return true;
+}
+
+static void select_from_row(Selection *s, DType dtype, const char *row, Range columns) {
     int bytes = dtype_bytes(dtype);
     for (int64_t at = columns.start; at < columns.end; at++) {
-        if (last->index != RANKED_NOTHING.index)
-            at = searches[dtype](row, at, columns.end, &last->bits);
+        int64_t threshold;
+        if (find_threshold(s, dtype, &threshold))
+            at = searches[dtype](row, at, columns.end, &threshold);
         if (at < columns.end)
-            offer(s, rank_element(dtype, row + at * bytes, at));
+            offer(s, (s->distinct ? rank_distinct : rank_element)(dtype, row + at * bytes, at));
     }
     merge_batch(s);
 }
@@ -115,6 +128,7 @@ static void run_top_k(void *state, const Call *call) {
     View lists = job_view(job, call->buffers, 1);
     int last = x.strides.rank - 1;
     Selection s = {.lists = combination_of(COMBINE_TOP_K, job_buffer(job, 1)->type),
+                   .distinct = job->node->primitive == &prim_top_distinct,
                    .k = job->node->attributes->count,
                    .batch = call->scratch};
     Dims rows = dims_slice(box_shape(call->ranges), 0, last);
@@ -131,3 +145,4 @@ static void run_top_k(void *state, const Call *call) {
 }
 
 const Routine routine_top_k = {&prim_top_k, prepare_top_k, NULL, run_top_k};
+const Routine routine_top_distinct = {&prim_top_distinct, prepare_top_k, NULL, run_top_k};

@@ -220,11 +220,19 @@ Value *make_convolution(Generator *g, const Primitive *primitive) {
     return as_layer(g, build_convolution(g->b, x, weights, &a), x, weights, bound);
 }
 
+// And top_distinct.
 Value *make_top_k(Generator *g, const Primitive *primitive) {
     Value *x = any_value(g, primitive->kinds, 1);
     int64_t width = x->type.shape.at[x->type.shape.rank - 1];
     int64_t count = one_in(g, 6) ? between(g, 0, width) : MIN(width, 5) / between(g, 1, 3);
-    TopK best = build_top_k(g->b, x, width > 0 && !one_in(g, 10) ? MAX(count, 1) : count);
+    TopK best = (primitive == &prim_top_k ? build_top_k : build_top_distinct)(
+        g->b, x, width > 0 && !one_in(g, 10) ? MAX(count, 1) : count);
     LIST_PUSH(g->b->program->arena, &g->pool, best.indices);
-    return with_bound(g, best.values, bound_of(g, x));
+    return primitive == &prim_top_k ? with_bound(g, best.values, bound_of(g, x)) : best.values;
+}
+
+Value *make_sort(Generator *g, const Primitive *primitive) {
+    Value *keys = any_value(g, KIND_INTEGER, 1);
+    return build_unary(g->b, primitive,
+                       build_convert(g->b, keys, one_in(g, 2) ? DTYPE_U32 : DTYPE_U64));
 }
