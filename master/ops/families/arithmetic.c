@@ -1,4 +1,5 @@
 // Elementwise arithmetic.
+#include "common/ir/functions.h"
 #include "master/ops/maths.h"
 #include "master/ops/tensor_list.h"
 
@@ -95,16 +96,6 @@ static Value *round_to_even(Builder *b, Value *x) {
     return is_kind(x, KIND_INTEGER) ? x : build_unary(b, &prim_round, x);
 }
 
-static Value *sign(Builder *b, Value *x) {
-    if (!is_kind(x, KIND_COMPLEX))
-        return build_override(b, build_below(b, x, 0), -1,
-                              build_override(b, build_above(b, x, 0), 1, x));
-    Value *size = build_magnitude(b, x);
-    Value *unit = build_complex(b, build_divide(b, build_real_part(b, x), size),
-                                build_divide(b, build_imaginary_part(b, x), size));
-    return build_override(b, build_is(b, size, 0), 0, unit);
-}
-
 // Squares and multiplies, for every bit that the exponent may have.
 static Value *integer_power(Builder *b, Value *x, Value *y) {
     Value *exponent = build_check(b, build_not(b, build_below(b, y, 0)), y,
@@ -198,7 +189,7 @@ const OpSpec arithmetic_ops[] = {
     FORMULA("Round", "x", "y", KIND_REAL, .unary = round_to_even),
     {"Rsqrt", "x", "y", "", lower_unary, OP_SIZED, .unary = rsqrt},
     FORMULA("RsqrtGrad", "y dy", "z", KIND_INEXACT, .binary = rsqrt_gradient),
-    FORMULA("Sign", "x", "y", KIND_NUMBER, .unary = sign),
+    FORMULA("Sign", "x", "y", KIND_NUMBER, .unary = build_sign),
     {"Sqrt", "x", "y", "", lower_unary, OP_SIZED, &prim_sqrt},
     FORMULA("SqrtGrad", "y dy", "z", KIND_INEXACT, .binary = sqrt_gradient),
     {"Square", "x", "y", "", lower_unary, OP_SIZED, .unary = build_square},
