@@ -40,6 +40,14 @@ Dims dims_without(Dims dims, Dims axes) {
     return rest;
 }
 
+Dims dims_broadcast(Dims a, Dims b) {
+    a = dims_join(dims_filled(b.rank - a.rank, 1), a);
+    for (int i = 1; i <= b.rank; i++)
+        if (a.at[a.rank - i] == 1)
+            a.at[a.rank - i] = b.at[b.rank - i];
+    return a;
+}
+
 bool dims_equal(Dims a, Dims b) {
     if (a.rank != b.rank)
         return false;

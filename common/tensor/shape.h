@@ -26,6 +26,7 @@ Dims dims_sequence(int first, int end); // first, first + 1, ..., end - 1
 Dims dims_slice(Dims dims, int first, int end);
 Dims dims_pick(Dims dims, Dims axes);    // dims[axes[0]], dims[axes[1]], ...
 Dims dims_without(Dims dims, Dims axes); // the entries at the other positions
+Dims dims_broadcast(Dims a, Dims b);     // as NumPy; a's extent where they do not fit
 bool dims_equal(Dims a, Dims b);
 int dims_find(Dims dims, int64_t value); // its first position, or -1
 

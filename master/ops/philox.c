@@ -1,5 +1,7 @@
 #include "master/ops/philox.h"
 
+#include "master/ops/ordering.h"
+
 #include <math.h>
 
 // Each word is the low half of a uint64, where a product has room. The high halves mean nothing,
@@ -189,7 +191,7 @@ Value *draw_permutation(Builder *b, Stream stream, int64_t count) {
 
     // In descending order of (target, step), each step is followed by the one that aimed at its
     // target before it, if there is one.
-    TopK order = build_top_k(b, build_add(b, build_multiply(b, target, size), step), count);
+    TopK order = build_largest(b, build_add(b, build_multiply(b, target, size), step), count);
     Value *before = build_gather(b, order.indices, build_plus(b, step, 1), 0, 0);
     Value *place = build_gather(b, target, order.indices, 0, 0);
     Value *taken = build_and(b, build_less(b, before, order.indices),

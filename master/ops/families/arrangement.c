@@ -8,7 +8,7 @@ static Value *lower_transpose(Op *op) {
     Dims axes = op_input_dims(op, 1);
     for (int i = 0; i < axes.rank; i++)
         axes.at[i] = op_axis(op, axes.at[i], rank_of(x));
-    return build_transpose(op->b, x, axes);
+    return build_transpose(op->b, op->spec->variant ? build_conjugate(op->b, x) : x, axes);
 }
 
 static Value *lower_pack(Op *op) {
@@ -75,6 +75,37 @@ static Value *lower_split(Op *op) {
     return NULL;
 }
 
+// One size may be -1, for the rest.
+static Value *lower_split_by_sizes(Op *op) {
+    Value *x = op_input(op, 0);
+    Integers sizes = op_input_ints(op, 1);
+    int axis = op_input_axis(op, 2, rank_of(x)), open = 0;
+    int64_t extent = extent_of(x, axis), rest = extent;
+    op_require(op, sizes.count == op_output_count(op),
+               "'size_splits' must have an entry for each part");
+    for (int i = 0; i < sizes.count && rest >= 0; i++) {
+        op_require(op, sizes.at[i] >= -1, "a size cannot be %" PRId64, sizes.at[i]);
+        open += sizes.at[i] == -1;
+        rest -= MAX(sizes.at[i], 0);
+    }
+    op_require(op, open <= 1, "only one size can be -1");
+    op_require(op, open ? rest >= 0 : rest == 0, "the sizes must add up to %" PRId64, extent);
+    for (int64_t i = 0, start = 0; !op->b->failed && i < sizes.count; i++) {
+        int64_t end = start + (sizes.at[i] < 0 ? rest : sizes.at[i]);
+        op_output(op, build_slice_axis(op->b, x, axis, start, end));
+        start = end;
+    }
+    return NULL;
+}
+
+static Value *lower_parallel_concat(Op *op) {
+    Value *joined = build_concatenate(op->b, op_inputs(op, 0, op->inputs.count), 0);
+    PartialShape shape = op_shape(op, "shape");
+    op_require(op, partial_shape_admits(shape, shape_of(joined)), "the result's shape must be %s",
+               partial_shape_text(shape).text);
+    return joined;
+}
+
 static Value *lower_pad(Op *op) {
     Value *x = op_input(op, 0);
     Paddings paddings = op_input_paddings(op, 1, rank_of(x));
@@ -106,10 +137,13 @@ static Value *lower_tile(Op *op) {
 const OpSpec arrangement_ops[] = {
     {"Concat", "concat_dim values*N", "output", "", lower_concat, OP_SIZED, .variant = true},
     {"ConcatV2", "values*N axis", "output", "", lower_concat, OP_SIZED},
+    {"ConjugateTranspose", "x perm", "y", "", lower_transpose, OP_SIZED, .variant = true},
     {"Pack", "values*N", "output", "axis=0", lower_pack},
     {"Pad", "input paddings", "output", "", lower_pad},
     {"PadV2", "input paddings constant_values", "output", "", lower_pad},
+    {"ParallelConcat", "values*N", "output", "shape", lower_parallel_concat},
     {"Split", "split_dim value", "output*num_split", "", lower_split},
+    {"SplitV", "value size_splits split_dim", "output*num_split", "", lower_split_by_sizes},
     {"Tile", "input multiples", "output", "", lower_tile},
     {"Transpose", "x perm", "y", "", lower_transpose, OP_SIZED},
     {"Unpack", "value", "output*num", "axis=0", lower_unpack},

@@ -1,5 +1,5 @@
 // Reading by index.
-#include "master/ops/op.h"
+#include "master/ops/indices.h"
 
 static Value *gather(Op *op, Value *x, int axis, int batch_axes) {
     op_require_kind(op, 1, KIND_INTEGER);
@@ -31,6 +31,19 @@ static Value *lower_resource_gather(Op *op) {
     return gather(op, op_input(op, 0), batch_axes, batch_axes);
 }
 
+static Value *lower_gather_nd(Op *op) {
+    Builder *b = op->b;
+    op_require_rank(op, 0, 1, MAX_RANK);
+    Value *x = op_input(op, 0);
+    Coordinates at = op_input_coordinates(op, 1, &x);
+    Value *found = build_gather_at(b, x, at.along, 0, 0);
+    if (!at.inside)
+        return found;
+    Value *inside =
+        build_broadcast(b, at.inside, shape_of(found), dims_sequence(0, rank_of(at.inside)));
+    return build_select(b, inside, found, build_like(b, x, 0));
+}
+
 static Value *lower_one_hot(Op *op) {
     Builder *b = op->b;
     Value *indices = build_convert(b, op_input(op, 0), DTYPE_I64);
@@ -48,9 +61,12 @@ static Value *lower_one_hot(Op *op) {
 
 const OpSpec gather_ops[] = {
     {"Gather", "params indices", "output", "", lower_gather, OP_SIZED},
+    {"GatherNd", "params indices", "output", "bad_indices_policy=", lower_gather_nd, OP_SIZED},
     {"GatherV2", "params indices axis", "output", "batch_dims=0", lower_gather_v2, OP_SIZED},
     {"OneHot", "indices depth on_value off_value", "output", "axis=-1", lower_one_hot, OP_SIZED},
     {"ResourceGather", "resource indices", "output", "batch_dims=0", lower_resource_gather,
+     OP_SIZED},
+    {"ResourceGatherNd", "resource indices", "output", "bad_indices_policy=", lower_gather_nd,
      OP_SIZED},
     {NULL},
 };

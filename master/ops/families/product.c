@@ -1,10 +1,13 @@
 // Matrix products.
 #include "master/ops/op.h"
 
+// SparseMatMul is dense, and takes any mixture of float32 and bfloat16.
 static Value *lower_matmul(Op *op) {
     op_require_rank(op, 0, 2, 2);
     op_require_rank(op, 1, 2, 2);
     Values inputs = op_inputs(op, 0, 2);
+    for (int i = 0; op->spec->variant && i < 2; i++)
+        inputs.at[i] = build_widened(op->b, inputs.at[i]);
     return build_dot(op->b, inputs.at[0], inputs.at[1], op_flag(op, "transpose_a"),
                      op_flag(op, "transpose_b"));
 }
@@ -14,11 +17,8 @@ static Dims matrix_shape(const Value *x) {
 }
 
 static Value *batched_product(Builder *b, Value *x, Value *y, bool transpose_x, bool transpose_y) {
-    Dims batch = dims_filled(MAX(rank_of(x), rank_of(y)) - 2, 1);
-    for (int i = 0; i < batch.rank; i++) {
-        int axis = i - batch.rank - 2;
-        batch.at[i] = extent_of(x, axis) == 1 ? extent_of(y, axis) : extent_of(x, axis);
-    }
+    Dims batch = dims_broadcast(dims_slice(shape_of(x), 0, rank_of(x) - 2),
+                                dims_slice(shape_of(y), 0, rank_of(y) - 2));
     if (rank_of(y) == 2 && !transpose_x) {
         // One tall product is faster than many small ones by the same matrix.
         Dims rows = dims_slice(shape_of(x), 0, rank_of(x) - 1);
@@ -51,5 +51,7 @@ const OpSpec product_ops[] = {
     {"BatchMatMulV2", "x y", "output", "adj_x=false adj_y=false", lower_batch_matmul},
     {"BatchMatMulV3", "x y", "output", "Tout adj_x=false adj_y=false", lower_batch_matmul},
     {"MatMul", "a b", "product", "transpose_a=false transpose_b=false", lower_matmul, OP_SIZED},
+    {"SparseMatMul", "a b", "product", "transpose_a=false transpose_b=false", lower_matmul,
+     OP_SIZED, .variant = true},
     {NULL},
 };

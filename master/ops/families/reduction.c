@@ -19,6 +19,17 @@ static Value *lower_mean(Op *op) {
     return restore_axes(op, build_mean(op->b, x, axes), axes);
 }
 
+static Value *lower_norm(Op *op) {
+    Builder *b = op->b;
+    op_require_kind(op, 0, KIND_NUMBER);
+    Value *given = op_input(op, 0), *x = build_widened(b, given);
+    Dims axes = op_input_axes(op, 1, rank_of(x));
+    DType real = is_kind(x, KIND_INTEGER) ? DTYPE_F64 : dtype_component(dtype_of(x));
+    Value *squares = build_sum(b, build_multiply(b, x, build_conjugate(b, x)), axes);
+    Value *norm = build_unary(b, &prim_sqrt, build_convert(b, squares, real));
+    return restore_axes(op, build_convert(b, norm, dtype_of(given)), axes);
+}
+
 static Value *lower_arg_reduce(Op *op) {
     Value *x = op_input(op, 0);
     int axis = op_input_axis(op, 1, rank_of(x));
@@ -38,6 +49,7 @@ const OpSpec reduction_ops[] = {
     {"Any", REDUCTION, lower_reduce, OP_SIZED, .variant = COMBINE_MAX},
     {"ArgMax", ARG_REDUCTION, lower_arg_reduce, OP_SIZED, .variant = COMBINE_MAX},
     {"ArgMin", ARG_REDUCTION, lower_arg_reduce, OP_SIZED, .variant = COMBINE_MIN},
+    {"EuclideanNorm", REDUCTION, lower_norm, OP_SIZED},
     {"Max", REDUCTION, lower_reduce, OP_SIZED, .variant = COMBINE_MAX},
     {"Mean", REDUCTION, lower_mean, OP_SIZED},
     {"Min", REDUCTION, lower_reduce, OP_SIZED, .variant = COMBINE_MIN},

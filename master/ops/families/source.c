@@ -41,6 +41,10 @@ static Value *lower_fill(Op *op) {
     return build_broadcast_to(op->b, build_reshape(op->b, op_input(op, 1), NO_DIMS), shape);
 }
 
+static Value *lower_empty(Op *op) {
+    return build_full(op->b, (Type){op_dtype(op, "dtype"), op_input_shape(op, 0)}, 0);
+}
+
 static Value *lower_ones_like(Op *op) {
     return build_full_like(op->b, op_input(op, 0), 1);
 }
@@ -81,10 +85,28 @@ static Value *lower_range(Op *op) {
     return build_add(b, start, build_multiply(b, steps, delta));
 }
 
+// The last element is exactly `stop`, unless it is also the first.
+static Value *lower_linear_space(Op *op) {
+    Builder *b = op->b;
+    for (int input = 0; input < 3; input++)
+        op_require_rank(op, input, 0, 0);
+    int64_t count = op_input_int(op, 2);
+    op_require(op, count > 0, "'num' must be positive");
+    Value *start = build_widened(b, op_input(op, 0)), *stop = build_widened(b, op_input(op, 1));
+    Value *steps = build_iota(b, (Type){dtype_of(start), DIMS(MAX(count, 1) - 1)}, 0);
+    Value *delta =
+        build_divide(b, build_subtract(b, stop, start), build_like(b, start, (double)count - 1));
+    Value *front = build_add(b, start, build_multiply(b, steps, delta));
+    Value *whole = build_pad(b, front, count > 1 ? stop : start, DIMS(0), DIMS(1));
+    return build_convert(b, whole, dtype_of(op_input(op, 0)));
+}
+
 const OpSpec source_ops[] = {
     {"Const", "", "output", "value", lower_const},
+    {"Empty", "shape", "output", "dtype", lower_empty},
     {"Fill", "dims value", "output", "", lower_fill},
     {"HostConst", "", "output", "value", lower_const},
+    {"LinSpace", "start stop num", "output", "", lower_linear_space},
     {"OnesLike", "x", "y", "", lower_ones_like, OP_SIZED},
     {"Placeholder", "", "output", "", lower_placeholder},
     {"PlaceholderV2", "", "output", "", lower_placeholder},

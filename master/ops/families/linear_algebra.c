@@ -1,0 +1,193 @@
+// Factors, solutions and determinants of batches of matrices.
+#include "common/ir/functions.h"
+#include "common/ir/matrices.h"
+#include "master/ops/linear/linear.h"
+#include "master/ops/maths.h"
+
+#include <math.h>
+
+static Dims batch_of(const Value *x) {
+    return dims_slice(shape_of(x), 0, rank_of(x) - 2);
+}
+
+static bool is_empty(const Value *x) {
+    return dims_product(shape_of(x)) == 0;
+}
+
+// An input, broadcast to `batch`, as [batch, rows, columns] in the dtype of its arithmetic.
+static Value *input_in_batch(Op *op, int input, Dims batch) {
+    Builder *b = op->b;
+    op_require_rank(op, input, 2, MAX_RANK);
+    op_require_alike(op, 0, input + 1, KIND_INEXACT);
+    Value *x = build_widened(b, op_input(op, input));
+    Dims matrix = DIMS(extent_of(x, -2), extent_of(x, -1));
+    x = build_broadcast_to(b, x, dims_join(batch, matrix));
+    return b->failed ? x : build_reshape(b, x, dims_join(DIMS(dims_product(batch)), matrix));
+}
+
+static Value *input_matrices(Op *op) {
+    return input_in_batch(op, 0, batch_of(op_input(op, 0)));
+}
+
+static Value *square(Op *op, Value *x) {
+    op_require(op, extent_of(x, 1) == extent_of(x, 2), "the matrices must be square");
+    return x;
+}
+
+static Value *adjoint_if_asked(Op *op, Value *x) {
+    return op_flag(op, "adjoint") ? build_adjoint(op->b, x) : x;
+}
+
+static Value *input_right_side(Op *op, const Value *matrices, Dims batch) {
+    Value *right = input_in_batch(op, 1, batch);
+    op_require(op, extent_of(right, 1) == extent_of(matrices, 1),
+               "'rhs' must have as many rows as 'matrix'");
+    return right;
+}
+
+static Value *input_unbroadcast_side(Op *op, const Value *matrices) {
+    Dims batch = batch_of(op_input(op, 0));
+    op_require(op, dims_equal(batch, batch_of(op_input(op, 1))), "the batch axes must be the same");
+    return input_right_side(op, matrices, batch);
+}
+
+// With `batch` in place of its first axis, and in input 0's dtype if it is not an index.
+static Value *result_in_batch(Op *op, Value *x, Dims batch) {
+    DType given = dtype_of(op_input(op, 0));
+    x = dtype_of(x) == dtype_widened(given) ? build_convert(op->b, x, given) : x;
+    return build_reshape(op->b, x, dims_join(batch, dims_slice(shape_of(x), 1, MAX_RANK)));
+}
+
+static Value *result(Op *op, Value *x) {
+    return result_in_batch(op, x, batch_of(op_input(op, 0)));
+}
+
+static Value *real_diagonal(Builder *b, Value *x) {
+    return build_convert(b, build_diagonal(b, x), dtype_component(dtype_of(x)));
+}
+
+// A matrix that is not positive definite gives NaN throughout its lower triangle.
+static Value *lower_cholesky(Op *op) {
+    Builder *b = op->b;
+    Value *x = square(op, input_matrices(op));
+    if (b->failed || is_empty(x))
+        return result(op, x);
+    Value *factor = build_cholesky(b, x);
+    Value *broken =
+        build_reduce(b, build_is_nan(b, real_diagonal(b, factor)), DIMS(1), COMBINE_MAX);
+    factor = build_override(b, build_broadcast(b, broken, shape_of(x), DIMS(0)), NAN, factor);
+    return result(op, build_lower_triangle(b, factor));
+}
+
+static Value *lower_triangular_solve(Op *op) {
+    Builder *b = op->b;
+    Dims batch = dims_broadcast(batch_of(op_input(op, 0)), batch_of(op_input(op, 1)));
+    Value *triangle = adjoint_if_asked(op, square(op, input_in_batch(op, 0, batch)));
+    Value *x = input_right_side(op, triangle, batch);
+    bool is_lower = op_flag(op, "lower") != op_flag(op, "adjoint");
+    if (!b->failed && !is_empty(x))
+        x = (is_lower ? build_lower_solve : build_upper_solve)(b, triangle, x);
+    return result_in_batch(op, x, batch);
+}
+
+static Lu factors_of(Builder *b, Value *x) {
+    if (!b->failed && !is_empty(x))
+        return build_lu(b, x);
+    return (Lu){x, build_full(b, (Type){DTYPE_I64, dims_slice(shape_of(x), 0, 2)}, 0),
+                build_full(b, (Type){dtype_of(x), DIMS(extent_of(x, 0))}, 1)};
+}
+
+static Lu invertible_factors(Builder *b, Value *x) {
+    Lu lu = factors_of(b, x);
+    build_assert(b, build_not(b, build_is(b, build_diagonal(b, lu.factors), 0)),
+                 "the matrix is not invertible");
+    return lu;
+}
+
+static Value *solution(Op *op, Value *x, Value *right) {
+    Builder *b = op->b;
+    if (!b->failed && !is_empty(right))
+        right = build_lu_solve(b, invertible_factors(b, adjoint_if_asked(op, x)), right);
+    return result(op, right);
+}
+
+static Value *lower_solve(Op *op) {
+    Value *x = square(op, input_matrices(op));
+    return solution(op, x, input_unbroadcast_side(op, x));
+}
+
+static Value *lower_inverse(Op *op) {
+    Value *x = square(op, input_matrices(op));
+    Value *identity = build_identity_matrix(op->b, dtype_of(x), extent_of(x, 1), extent_of(x, 1));
+    return solution(op, x, build_broadcast_to(op->b, identity, shape_of(x)));
+}
+
+static Value *lower_lu(Op *op) {
+    Lu lu = invertible_factors(op->b, square(op, input_matrices(op)));
+    op_output(op, result(op, lu.factors));
+    op_output(op, result(op, build_convert(op->b, lu.order, op_dtype(op, "output_idx_type"))));
+    return NULL;
+}
+
+// By way of the logarithm, in float64, so that no partial product overflows.
+static Value *lower_determinant(Op *op) {
+    Builder *b = op->b;
+    Lu lu = factors_of(b, square(op, input_matrices(op)));
+    Value *diagonal = build_diagonal(b, lu.factors);
+    DType dtype = dtype_of(diagonal);
+    Value *sign = build_multiply(
+        b, lu.sign, build_reduce(b, build_sign(b, diagonal), DIMS(1), COMBINE_PRODUCT));
+    Value *sizes = build_convert(b, build_magnitude(b, diagonal), DTYPE_F64);
+    Value *logarithm = build_sum(b, build_unary(b, &prim_log, sizes), DIMS(1));
+    if (op_output_count(op) == 1)
+        return result(
+            op,
+            build_multiply(b, sign, build_convert(b, build_unary(b, &prim_exp, logarithm), dtype)));
+    op_output(op, result(op, sign));
+    op_output(op, result(op, build_convert(b, logarithm, dtype)));
+    return NULL;
+}
+
+static Value *lower_qr(Op *op) {
+    Value *x = input_matrices(op);
+    int64_t rows = extent_of(x, 1);
+    Qr qr = build_qr(op->b, x, op_flag(op, "full_matrices") ? rows : MIN(rows, extent_of(x, 2)));
+    op_output(op, result(op, qr.q));
+    op_output(op, result(op, qr.r));
+    return NULL;
+}
+
+static Value *cross_term(Builder *b, Value *x, Value *y, int first, int second) {
+    int last = rank_of(x) - 1;
+    Value *from_x = build_take(b, x, last, first % 3);
+    return build_multiply(b, from_x, build_take(b, y, last, second % 3));
+}
+
+static Value *lower_cross(Op *op) {
+    Builder *b = op->b;
+    op_require_alike(op, 0, 2, KIND_NUMBER);
+    Value *x = op_input(op, 0), *y = op_input(op, 1);
+    if (!op_require(op, dims_equal(shape_of(x), shape_of(y)) && extent_of(x, -1) == 3,
+                    "the shapes must be the same, and end in 3"))
+        return NULL;
+    Value *parts[3];
+    for (int i = 0; i < 3; i++) {
+        Value *forward = cross_term(b, x, y, i + 1, i + 2);
+        parts[i] = build_subtract(b, forward, cross_term(b, x, y, i + 2, i + 1));
+    }
+    return build_stack(b, (Values){parts, 3}, rank_of(x) - 1);
+}
+
+const OpSpec linear_algebra_ops[] = {
+    {"Cholesky", "input", "output", "", lower_cholesky},
+    {"Cross", "a b", "product", "", lower_cross},
+    {"LogMatrixDeterminant", "input", "sign log_abs_determinant", "", lower_determinant},
+    {"Lu", "input", "lu p", "output_idx_type=int32", lower_lu},
+    {"MatrixDeterminant", "input", "output", "", lower_determinant},
+    {"MatrixInverse", "input", "output", "adjoint=false", lower_inverse},
+    {"MatrixSolve", "matrix rhs", "output", "adjoint=false", lower_solve},
+    {"MatrixTriangularSolve", "matrix rhs", "output", "lower=true adjoint=false",
+     lower_triangular_solve},
+    {"Qr", "input", "q r", "full_matrices=false", lower_qr},
+    {NULL},
+};

@@ -1,0 +1,37 @@
+// Dense linear algebra on batches of matrices, [batch, rows, columns], none of them empty. The
+// dtype is float32, float64 or complex.
+//
+// Each algorithm is blocked. A loop takes a narrow panel column by column, and matrix products,
+// which split and run at full speed, do the rest. A program has a bounded number of panels.
+#pragma once
+
+#include "master/ops/formulas.h"
+
+// X such that lower X = right. Only the lower triangle is read.
+Value *build_lower_solve(Builder *b, Value *lower, Value *right);
+Value *build_upper_solve(Builder *b, Value *upper, Value *right);
+
+// L such that L L* = x, from x's lower triangle. It has a NaN on its diagonal unless x is positive
+// definite.
+Value *build_cholesky(Builder *b, Value *x);
+
+// x[order] = L U, by partial pivoting. If x is singular, U has a zero on its diagonal.
+typedef struct {
+    Value *factors; // U, and below it L without its diagonal of ones
+    Value *order;   // int64[batch, rows]
+    Value *sign;    // [batch]: the determinant of the permutation
+} Lu;
+
+Lu build_lu(Builder *b, Value *x);
+Value *build_lu_solve(Builder *b, Lu lu, Value *right);
+
+// By Householder reflections, with LAPACK's signs. Q has `columns` columns, from the smaller of x's
+// two extents up to its rows, and R as many rows.
+typedef struct {
+    Value *q;
+    Value *r;
+} Qr;
+
+Qr build_qr(Builder *b, Value *x, int64_t columns);
+
+Value *build_adjoint(Builder *b, Value *x);

@@ -1,0 +1,26 @@
+// What the blocked algorithms share.
+#pragma once
+
+#include "common/ir/loops.h"
+#include "common/ir/matrices.h"
+#include "master/ops/linear/linear.h"
+#include "master/ops/maths.h"
+
+int64_t panel_width(int64_t order);
+
+Value *build_rows(Builder *b, Value *x, int64_t start, int64_t end);
+Value *build_columns(Builder *b, Value *x, int64_t start, int64_t end);
+
+// The row (axis 1) or column (axis 2) with a scalar index, which keeps that axis.
+Value *build_line(Builder *b, Value *x, int axis, Value *index);
+
+// Each element's int64 row or column.
+Value *build_places(Builder *b, const Value *x, int axis);
+
+// x - y z, for matrices.
+Value *build_minus_product(Builder *b, Value *x, Value *y, Value *z);
+
+Value *build_identity_like(Builder *b, const Value *x);
+
+// build_lower_solve for a matrix no wider than a panel, row by row.
+Value *build_substitution(Builder *b, Value *lower, Value *right);
