@@ -14,6 +14,8 @@ enum {
 // Breaks ties towards holding less, and towards outer axes, whose shards are contiguous.
 static const double HOLDING_SECONDS_PER_BYTE = 1e-13;
 static const double INNER_AXIS_FACTOR = 1.01;
+
+static const double FEEDING_SECONDS_PER_BYTE = 5e-11;
 static const double UNSPLIT_PENALTY_SECONDS = 1;
 static const double LEAST_GAIN_SECONDS = 1e-15;
 
@@ -82,7 +84,8 @@ static double link_seconds(const Search *search, const Link *link) {
     Type type = link->value->type;
     Layout has = end_layout(link, &link->source, true);
     Layout moved = layout_for_readers(link, has);
-    double seconds = HOLDING_SECONDS_PER_BYTE * (double)layout_bytes(type, has, target->workers);
+    double seconds = (link->is_feed ? FEEDING_SECONDS_PER_BYTE : HOLDING_SECONDS_PER_BYTE) *
+                     (double)layout_bytes(type, has, target->workers);
     if (!layout_equal(has, moved))
         seconds += transfer_seconds(transfer_bytes(type, has, moved, target->workers), target);
     // Whoever fetches a split value has to collect it.

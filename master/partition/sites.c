@@ -95,6 +95,7 @@ Sites *sites_of(Arena *arena, const Program *program, const Target *target) {
         if (holder->pinned && input->layout.kind == LAYOUT_SPLIT)
             holder->cut = (Cut){input->layout.axis, input->layout.granule};
         add_source(sites, input, held_by(holder), 1);
+        sites->links[input->id].is_feed = program->inputs.at[i].kind == PORT_FEED;
     }
     add_region(sites, main, 1);
     for (int i = 0; i < main->results.count; i++) {

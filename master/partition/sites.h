@@ -22,7 +22,8 @@ struct Link {
     End source;
     LIST(End) readers;
     double weight; // how often it is made in a step
-    int visit;     // for searches
+    bool is_feed;
+    int visit; // for searches
 };
 
 struct Site {
