@@ -55,8 +55,8 @@ def test_one_row(shoal, classifier, on):
 
 
 def test_the_plan_divides_the_work(shoal, classifier):
-    feeds = {"images": classifier.images}
-    one, four = (shoal.plan(classifier.graph, feeds, ["probabilities"], "-n", n) for n in (1, 4))
+    job = classifier.graph, {"images": classifier.images}, ["probabilities"], "--threads", 1
+    one, four = (shoal.plan(*job, "-n", workers) for workers in (1, 4))
     assert (one["workers"], four["workers"]) == (1, 4)
     assert four["predicted_step_seconds"] < one["predicted_step_seconds"] / 3
     assert four["peak_bytes_per_worker"] < one["peak_bytes_per_worker"] * 0.75

@@ -65,5 +65,5 @@ def test_an_index_out_of_range_on_one_worker(shoal, cluster, function):
     result = shoal.attempt(traced.graph, traced.feeds, [fetch], on=cluster, timeout=30)
     assert result.status == 1
     messages = [line for line in result.stderr.splitlines() if "culprit" in line]
-    assert len(messages) == 1 and "range" in messages[0], result.stderr
+    assert len(messages) == 1 and " 10 is not " in messages[0], result.stderr
     assert not list(shoal.folder.glob("*result*"))

@@ -61,7 +61,7 @@ def test_kmeans_never_holds_its_distances(shoal, example, workers):
     points = random.normal(size=(clusters, width))[labels] + random.normal(0, 0.01, (count, width))
     feeds = {"points": shoal.save_array(points.astype(np.float32))}
 
-    plan = shoal.plan(graph, feeds, ["centres"], "-n", workers)
+    plan = shoal.plan(graph, feeds, ["centres"], "--init", "init", "-n", workers)
     assert points.size * 4 // workers <= plan["peak_bytes_per_worker"] < share_of_distances / 10
 
     # GNU time reports the largest resident size among a command's descendants.
