@@ -342,14 +342,38 @@ const TensorList *list_zeros_like(Builder *b, const TensorList *list) {
     return zeros;
 }
 
+static bool is_zeros(const Value *x) {
+    const Node *spread = made_by(x, &prim_broadcast);
+    const Node *constant = spread ? made_by(spread->operands.at[0], &prim_constant) : NULL;
+    const Tensor *fill = constant ? constant->attributes->tensor : NULL;
+    return fill && tensor_count(fill) == 1 && dtype_is(fill->type.dtype, KIND_REAL) &&
+           tensor_get_real(fill, 0) == 0;
+}
+
+// The gradient of reading an element is a list with only that element set. Adding it as a whole
+// would make each trip of a loop cost as much as all of them.
+static Value *add_stacks(Builder *b, Value *x, Value *y) {
+    for (int side = 0; side < 2; side++) {
+        Value *term = side ? x : y, *rest = side ? y : x;
+        const Node *set = made_by(term, &prim_scatter);
+        if (is_zeros(term))
+            return rest;
+        if (set && set->attributes->combiner == COMBINE_NONE && set->operands.count == 3 &&
+            rank_of(set->operands.at[1]) == 0 && is_zeros(set->operands.at[2]))
+            return build_scatter(b, rest, set->operands.at[0], VALUES(set->operands.at[1]),
+                                 COMBINE_SUM);
+    }
+    return build_add(b, x, y);
+}
+
 const TensorList *list_add(Builder *b, const TensorList *x, const TensorList *y) {
     if (!has_length_leaf(x) && !has_length_leaf(y) && x->form.length != y->form.length)
         build_failure(b, ERROR_INVALID, "the lists have different lengths");
     Form form = varied(b, form_join(b, &x->form, &y->form));
     const TensorList *sum = converted(b, x, form), *term = converted(b, y, form);
     for (int i = 0, data = data_leaf(&form); i < sum->leaves.count; i++)
-        sum->leaves.at[i] = build_binary(b, i == data ? &prim_add : &prim_maximum,
-                                         sum->leaves.at[i], term->leaves.at[i]);
+        sum->leaves.at[i] =
+            (i == data ? add_stacks : build_maximum)(b, sum->leaves.at[i], term->leaves.at[i]);
     return sum;
 }
 
