@@ -109,7 +109,9 @@ static const Term *folded(Kernel *k, const Primitive *primitive, DType result,
 }
 
 const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const *operands) {
-    DType dtype = operands[primitive->arity - 1]->dtype;
+    const int arity = primitive->arity;
+    g_assert(arity >= 1 && arity <= 3);
+    DType dtype = operands[arity - 1]->dtype;
     DType result = is_comparison(primitive) ? DTYPE_BOOL : dtype;
     if (primitive == &prim_select) {
         if (operands[0]->kind == TERM_CONSTANT || operands[1] == operands[2])
@@ -118,8 +120,8 @@ const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const 
     }
     if (dtype_widened(dtype) != dtype) {
         const Term *wide[3];
-        for (int i = 0; i < primitive->arity; i++)
-            wide[i] = term_convert(k, operands[i], dtype_widened(dtype));
+        for (int i = 0; i < 3; i++)
+            wide[i] = term_convert(k, operands[MIN(i, arity - 1)], dtype_widened(dtype));
         return term_convert(k, term_apply(k, primitive, wide), result);
     }
     if (primitive->expand)
@@ -129,11 +131,11 @@ const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const 
 }
 
 const Term *term_unary(Kernel *k, const Primitive *primitive, const Term *x) {
-    return term_apply(k, primitive, (const Term *[3]){x});
+    return term_apply(k, primitive, (const Term *[]){x, x, x});
 }
 
 const Term *term_binary(Kernel *k, const Primitive *primitive, const Term *x, const Term *y) {
-    return term_apply(k, primitive, (const Term *[3]){x, y});
+    return term_apply(k, primitive, (const Term *[]){x, y, y});
 }
 
 const Term *term_fma(Kernel *k, const Term *x, const Term *y, const Term *addend) {

@@ -59,8 +59,9 @@ static bool evaluate_while(const Node *node, const Tensor *const *operands, Tens
                            Error *error) {
     bool go = tensor_get(operands[0], 0).bits;
     Tensor condition = {operands[0]->type, &go};
-    g_autofree const Tensor **arguments = g_new(const Tensor *, node->operands.count);
-    g_autofree Tensor **state = g_new(Tensor *, 1 + node->results.count);
+    g_autoptr(Arena) arena = arena_create();
+    const Tensor **arguments = ARENA_ARRAY(arena, const Tensor *, node->operands.count);
+    Tensor **state = ARENA_ARRAY(arena, Tensor *, 1 + node->results.count);
     state[0] = &condition;
     for (int i = 0; i < node->operands.count - 1; i++)
         arguments[i] = i < node->results.count ? (state[1 + i] = results[i]) : operands[1 + i];

@@ -15,8 +15,7 @@ enum {
 };
 
 typedef struct {
-    Value *operands[2];
-    int count;
+    Value *operands[2]; // a plain reduction's is there twice
     Combiner combiner;
     Dims axes; // of the first accumulation
     Dims kept; // axes that it keeps for the second
@@ -35,7 +34,7 @@ static int64_t choose_parts(Builder *b, Grid *grid, int axis, int64_t wanted) {
     Dims high = low;
     high.at[axis] = round_up(extent, wanted) - extent;
     Value *fill = build_scalar(b, type.dtype, combiner_identity(grid->combiner, type.dtype));
-    for (int i = 0; i < grid->count; i++)
+    for (int i = 0; i < 2; i++)
         grid->operands[i] = build_pad(b, grid->operands[i], fill, low, high);
     return wanted;
 }
@@ -50,7 +49,7 @@ static void divide_axis(Builder *b, Grid *grid, int axis, int64_t wanted, bool k
     Dims pair = keep_inner ? DIMS(rest, parts) : DIMS(parts, rest);
     shape = dims_join(dims_join(dims_slice(shape, 0, axis), pair),
                       dims_slice(shape, axis + 1, MAX_RANK));
-    for (int i = 0; i < grid->count; i++)
+    for (int i = 0; i < 2; i++)
         grid->operands[i] = build_reshape(b, grid->operands[i], shape);
     for (int i = 0; i < grid->axes.rank; i++)
         grid->axes.at[i] += grid->axes.at[i] > axis || (grid->axes.at[i] == axis && !keep_inner);
@@ -60,7 +59,6 @@ static void divide_axis(Builder *b, Grid *grid, int axis, int64_t wanted, bool k
 static Value *reduce_over_grid(Builder *b, const Node *node, Combiner combiner) {
     Dims shape = operand_type(node, 0).shape;
     Grid grid = {{node->operands.at[0], node->operands.at[node->operands.count - 1]},
-                 node->operands.count,
                  combiner,
                  node->attributes->axes};
     int64_t length = dims_product(dims_pick(shape, grid.axes));
@@ -76,7 +74,8 @@ static Value *reduce_over_grid(Builder *b, const Node *node, Combiner combiner) 
     Attributes first = *node->attributes;
     first.axes = grid.axes;
     first.in_order = true;
-    Value *partial = build(b, node->primitive, &first, (Values){grid.operands, grid.count});
+    Value *partial =
+        build(b, node->primitive, &first, (Values){grid.operands, node->operands.count});
     Dims left = dims_without(dims_sequence(0, grid.operands[0]->type.shape.rank), grid.axes);
     Attributes second = {.combiner = combiner, .in_order = true};
     for (int i = 0; i < grid.kept.rank; i++)

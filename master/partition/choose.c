@@ -13,7 +13,7 @@ enum {
 
 // Breaks ties towards holding less, and towards outer axes, whose shards are contiguous.
 static const double HOLDING_SECONDS_PER_BYTE = 1e-13;
-static const double INNER_AXIS_FACTOR = 1.01;
+static const double INNER_AXIS_FACTOR = 1.05;
 
 static const double FEEDING_SECONDS_PER_BYTE = 5e-11;
 static const double UNSPLIT_PENALTY_SECONDS = 1;

@@ -88,20 +88,21 @@ Sites *sites_of(Arena *arena, const Program *program, const Target *target) {
                      .links = ARENA_ARRAY(arena, Link, program->value_count),
                      .node_sites = ARENA_ARRAY(arena, Site *, program->node_count)};
     const Region *main = program->main;
+    End *holders = ARENA_ARRAY(arena, End, main->parameters.count);
     for (int i = 0; i < main->parameters.count; i++) {
         Value *input = main->parameters.at[i];
         Site *holder = add_holder(sites, input->type.shape);
         holder->pinned = program->inputs.at[i].pinned;
         if (holder->pinned && input->layout.kind == LAYOUT_SPLIT)
             holder->cut = (Cut){input->layout.axis, input->layout.granule};
-        add_source(sites, input, held_by(holder), 1);
+        holders[i] = held_by(holder);
+        add_source(sites, input, holders[i], 1);
         sites->links[input->id].is_feed = program->inputs.at[i].kind == PORT_FEED;
     }
     add_region(sites, main, 1);
     for (int i = 0; i < main->results.count; i++) {
         int input = program_updated_input(program, i);
-        add_reader(sites, main->results.at[i],
-                   input < 0 ? (End){0} : held_by(sites->sites.at[input]));
+        add_reader(sites, main->results.at[i], input < 0 ? (End){0} : holders[input]);
     }
     return sites;
 }

@@ -42,7 +42,7 @@ static int transposing_loop(const Kernel *k, const Term *term, int64_t vector_lo
 }
 
 static void drop_unused_terms(Kernel *k) {
-    g_autofree bool *used = g_new0(bool, k->terms.count + 1);
+    bool *used = ARENA_ARRAY(k->arena, bool, k->terms.count);
     for (int s = 0; s < k->stores.count; s++) {
         const Store *store = &k->stores.at[s];
         const Term *inputs[] = {store->value, store->guard, store->address.dynamic};

@@ -51,7 +51,7 @@ LLVMValueRef code_shuffle(const Code *code, LLVMValueRef a, LLVMValueRef b, cons
                           int lanes) {
     if (lanes == 1)
         return LLVMBuildExtractElement(code->builder, a, code_index(code, picks[0]), "");
-    g_autofree LLVMValueRef *mask = g_new(LLVMValueRef, lanes);
+    LLVMValueRef mask[MAX_LANES];
     for (int lane = 0; lane < lanes; lane++)
         mask[lane] = code_constant(code, DTYPE_I32, (Scalar){.integer = picks[lane]}, 1);
     return LLVMBuildShuffleVector(code->builder, a, b ? b : LLVMGetPoison(LLVMTypeOf(a)),
