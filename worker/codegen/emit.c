@@ -6,7 +6,8 @@
 #include "worker/codegen/emitter.h"
 
 enum {
-    MOST_UNROLLED = 4 // iterations of an innermost accumulating loop
+    MOST_UNROLLED = 4, // iterations of an innermost accumulating loop
+    MOST_INTERLEAVED = 4,
 };
 
 // The running value of one accumulation at one point.
@@ -89,7 +90,18 @@ static void accumulate(Emitter *e, Accumulator *a) {
         remember(e, value_slot(e, term, a->point), next);
 }
 
+// Term by term across a few vectors, so that their long chains of arithmetic overlap.
+static void interleave(Loops *l) {
+    Emitter *e = &l->e;
+    for (int t = 0; e->rows * e->vectors <= MOST_INTERLEAVED && t < e->kernel->terms.count; t++) {
+        const Term *term = e->kernel->terms.at[t];
+        for (int i = 0; l->inner[t] && !term->late && i < count_points(e, term->loops); i++)
+            emit_term(e, term, nth_point(e, term->loops, i));
+    }
+}
+
 static void emit_body(Loops *l) {
+    interleave(l);
     for (int i = 0; i < l->accumulators.count; i++)
         if (l->accumulators.at[i].point.vector < l->e.vectors)
             accumulate(&l->e, &l->accumulators.at[i]);

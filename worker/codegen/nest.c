@@ -235,7 +235,7 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     bool vectors_bounded = has_loop(k->bounded, nest->vector_loop);
     int64_t points = MAX(1, MOST_TILE_TERMS / (inner_terms + k->terms.count / 4));
     if (!k->accumulating) {
-        nest->vectors = even_tile(available, CLAMP(points / 8, 1, 4), vectors_bounded);
+        nest->vectors = even_tile(available, CLAMP(points, 1, 4), vectors_bounded);
         return;
     }
     bool shares = false;
