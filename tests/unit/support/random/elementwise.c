@@ -16,9 +16,9 @@ static double bound_after(const Generator *g, const Primitive *primitive, Values
     return INFINITY;
 }
 
-static Values operands_for(Generator *g, const Primitive *primitive) {
+static Values operands_for(Generator *g, const Primitive *primitive, unsigned kinds) {
     Values operands = {0};
-    Value *first = any_value(g, primitive->kinds, 0);
+    Value *first = any_value(g, kinds, 0);
     for (int i = 0, place = between(g, 0, primitive->arity - 1); i < primitive->arity; i++) {
         Value *operand = i == place ? first : value_of_type(g, first->type);
         LIST_PUSH(g->b->program->arena, &operands, operand);
@@ -27,7 +27,7 @@ static Values operands_for(Generator *g, const Primitive *primitive) {
 }
 
 Value *make_arithmetic(Generator *g, const Primitive *primitive) {
-    Values x = operands_for(g, primitive);
+    Values x = operands_for(g, primitive, primitive->kinds);
     // A divisor's zero gives an infinity its sign, and a zero part picks a complex root's side.
     if (primitive == &prim_divide ||
         (primitive == &prim_sqrt && dtype_is(x.at[0]->type.dtype, KIND_COMPLEX)))
@@ -35,15 +35,19 @@ Value *make_arithmetic(Generator *g, const Primitive *primitive) {
     return with_bound(g, build(g->b, primitive, NULL, x), bound_after(g, primitive, x));
 }
 
-// Their accuracy has tests of its own. Here they get eighths, from -1/2 to 1/2 or from -4 to 4.
+// Their accuracy has tests of its own. Here they get eighths, from -1/2 to 1/2 or from -4 to 4,
+// where their error is relative to the result. That rules out complex numbers, whose parts cancel,
+// and the negative side of the gamma functions, with its roots.
 Value *make_special(Generator *g, const Primitive *primitive) {
-    Values x = operands_for(g, primitive);
+    Values x = operands_for(g, primitive, g->recipe.inexact ? primitive->kinds : KIND_FLOAT);
     if (g->recipe.inexact)
         return build(g->b, primitive, NULL, x);
     if (g->depth > 0)
         return NULL;
     for (int i = 0; i < x.count; i++) {
         Value *small = tamed(g, x.at[i], 4);
+        if (primitive == &prim_lgamma || primitive == &prim_digamma)
+            small = build_unary(g->b, &prim_abs, small);
         Value *scale = build_real(g->b, small->type.dtype, between(g, 1, 8) / 8.0);
         x.at[i] = settled(g, build_multiply(g->b, small, scale));
     }
