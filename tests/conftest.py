@@ -8,6 +8,8 @@ from support import CLUSTERS, Shoal
 
 # Before anything imports TensorFlow.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Its oneDNN kernels run on only some processors, and give wrong shapes for some empty inputs.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
 @pytest.fixture(scope="session")

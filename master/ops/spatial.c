@@ -22,6 +22,24 @@ Value *op_from_channels_last(Op *op, Value *x) {
     return op_channels_first(op) ? build_move_axis(op->b, x, rank_of(x) - 1, 1) : x;
 }
 
+Dims op_shape_channels_last(Op *op, Dims shape) {
+    if (!op_channels_first(op) || shape.rank < 2)
+        return shape;
+    return framed(shape.at[0], dims_slice(shape, 2, shape.rank), shape.at[1]);
+}
+
+Value *op_input_image(Op *op, int input, int spatial_axes) {
+    op_require_rank(op, input, spatial_axes + 2, spatial_axes + 2);
+    return op_to_channels_last(op, op_input(op, input));
+}
+
+Value *op_input_image_of(Op *op, int input, Type type) {
+    Value *x = op_input_image(op, input, type.shape.rank - 2);
+    op_require(op, type_equal(x->type, type), "with channels last, %s must be %s, not %s",
+               op_input_name(op, input), type_text(type).text, type_text(x->type).text);
+    return x;
+}
+
 static Dims spatial_positions(Op *op, int spatial_axes) {
     int first = op_channels_first(op) ? 2 : 1;
     return dims_sequence(first, first + spatial_axes);
@@ -55,7 +73,8 @@ static void read_explicit_paddings(Op *op, Sliding *sliding) {
     }
 }
 
-Sliding op_slide(Op *op, Dims image, Sliding sliding) {
+Sliding op_slide(Op *op, Sliding sliding) {
+    Dims image = sliding.image;
     int padding = op_choice(op, "padding", "SAME VALID EXPLICIT");
     sliding.low = sliding.high = sliding.output = dims_filled(sliding.window.rank, 0);
     if (padding == PADDING_EXPLICIT)
@@ -81,10 +100,6 @@ Sliding op_slide(Op *op, Dims image, Sliding sliding) {
     return sliding;
 }
 
-static Dims framed(int64_t batch, Dims spatial, int64_t channels) {
-    return dims_join(dims_join(DIMS(batch), spatial), DIMS(channels));
-}
-
 Value *build_windows(Builder *b, Value *x, Value *fill, const Sliding *sliding) {
     if (dims_find(sliding->output, 0) >= 0) {
         Dims positions = framed(extent_of(x, 0), sliding->output, extent_of(x, -1));
@@ -96,4 +111,26 @@ Value *build_windows(Builder *b, Value *x, Value *fill, const Sliding *sliding) 
                              .strides = sliding->strides,
                              .dilations = sliding->dilations};
     return build(b, &prim_window, &attributes, VALUES(x));
+}
+
+static Dims window_axes(const Value *windows) {
+    return dims_sequence(rank_of(windows) / 2 + 1, rank_of(windows));
+}
+
+Value *build_reduce_windows(Builder *b, Value *windows, Combiner combiner) {
+    return b->failed ? windows : build_reduce(b, windows, window_axes(windows), combiner);
+}
+
+Value *build_places_of_largest(Builder *b, Value *windows, const Sliding *sliding) {
+    Value *best = build_reduce_windows(b, windows, COMBINE_MAX);
+    best = build_broadcast(b, best, shape_of(windows), dims_sequence(0, rank_of(best)));
+    Value *is_best = build_or(b, build_equal(b, windows, best), build_is_nan(b, windows));
+
+    int64_t count = dims_product(sliding->image);
+    DType dtype = count < INT32_MAX ? DTYPE_I32 : DTYPE_I64;
+    Value *nowhere = build_scalar(b, dtype, scalar_highest(dtype));
+    Value *places = build_iota(b, (Type){dtype, DIMS(count)}, 0);
+    places = build_reshape(b, places, framed(1, sliding->image, 1));
+    places = build_select(b, is_best, build_windows(b, places, nowhere, sliding), nowhere);
+    return build_reduce_windows(b, places, COMBINE_MIN);
 }

@@ -13,6 +13,7 @@ NumPy arrays and scalars are fed; any other argument is passed as it is. A test'
 graph, which runs once on each cluster, after its variables' initialisers.
 """
 
+import functools
 import inspect
 import zlib
 from dataclasses import dataclass, replace
@@ -112,6 +113,22 @@ def case(function, /, *arguments, **keywords):
     return Case(function, arguments, keywords, _caller())
 
 
+def with_gradients(function):
+    """A function that also gives, for its float tensors, the gradients of a sum of its first result
+    with uneven weights."""
+
+    @functools.wraps(function)
+    def both(*arguments, **keywords):
+        results = tf.nest.flatten(function(*arguments, **keywords))
+        counts = tf.reshape(tf.range(tf.size(results[0])), tf.shape(results[0]))
+        weights = tf.cast((counts * 7 % 17 - 8) / 8, results[0].dtype)
+        inputs = [*arguments, *keywords.values()]
+        floats = [x for x in inputs if tf.is_tensor(x) and x.dtype.is_floating]
+        return results + [g for g in tf.gradients(results[0], floats, weights) if g is not None]
+
+    return both
+
+
 def _is_fed(value):
     return isinstance(value, np.ndarray | np.generic | ml_dtypes.bfloat16)
 
@@ -153,6 +170,7 @@ class Batch:
     def expected(self):
         config = tf1.ConfigProto(inter_op_parallelism_threads=1)
         config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.place_pruned_graph = True  # a case may have no kernel in TensorFlow
         pairs = list(zip(self.cases, self.fetches, strict=True))
         with tf1.Session(graph=self.graph, config=config) as session:
             session.run(self.init, self.feeds)

@@ -19,27 +19,20 @@ static Value *lower_bias_add(Op *op) {
     return build_add(op->b, x, build_reshape(op->b, bias, shape));
 }
 
+static Value *lower_bias_gradient(Op *op) {
+    Value *dy = op_input(op, 0);
+    if (!op_require_rank(op, 0, 2, MAX_RANK))
+        return NULL;
+    int axis = op_channels_first(op) ? 1 : rank_of(dy) - 1;
+    return build_sum(op->b, dy, dims_without(dims_sequence(0, rank_of(dy)), DIMS(axis)));
+}
+
 static Value *relu(Builder *b, Value *x) {
     return build_maximum(b, x, build_like(b, x, 0));
 }
 
 static Value *relu6(Builder *b, Value *x) {
     return build_clamp(b, x, build_like(b, x, 0), build_like(b, x, 6));
-}
-
-static Value *lower_softmax(Op *op) {
-    Builder *b = op->b;
-    Value *logits = op_input(op, 0);
-    op_require_rank(op, 0, 1, MAX_RANK);
-    Dims last = DIMS(rank_of(logits) - 1);
-    Value *x = build_widened(b, logits);
-    Value *shifted = build_subtract(b, x, build_reduce_keeping(b, x, last, COMBINE_MAX));
-    Value *weights = build_unary(b, &prim_exp, shifted);
-    Value *total = build_reduce_keeping(b, weights, last, COMBINE_SUM);
-    bool logarithm = op->spec->variant;
-    Value *result = logarithm ? build_subtract(b, shifted, build_unary(b, &prim_log, total))
-                              : build_multiply(b, weights, build_reciprocal(b, total));
-    return build_convert(b, result, dtype_of(logits));
 }
 
 #define SELU_SCALE 1.0507009873554804934193349852946
@@ -108,11 +101,12 @@ static Value *tanh_gradient(Builder *b, Value *y, Value *dy) {
 
 const OpSpec activation_ops[] = {
     {"BiasAdd", "value bias", "output", "data_format=NHWC", lower_bias_add, OP_SIZED},
+    {"BiasAddGrad", "out_backprop", "output", "data_format=NHWC", lower_bias_gradient, OP_SIZED},
+    {"BiasAddV1", "value bias", "output", "data_format=NHWC", lower_bias_add, OP_SIZED},
     FORMULA("Elu", "features", "activations", KIND_FLOAT, .unary = elu),
     FORMULA("EluGrad", "gradients outputs", "backprops", KIND_FLOAT, .binary = elu_gradient),
     {"LeakyRelu", "features", "activations", "alpha=0.2", lower_leaky_relu, OP_SIZED},
     {"LeakyReluGrad", "gradients features", "backprops", "alpha=0.2", lower_leaky_relu, OP_SIZED},
-    {"LogSoftmax", "logits", "logsoftmax", "", lower_softmax, OP_SIZED, .variant = true},
     {"Relu", "features", "activations", "", lower_unary, OP_SIZED, .unary = relu},
     {"Relu6", "features", "activations", "", lower_unary, OP_SIZED, .unary = relu6},
     FORMULA("Relu6Grad", "gradients features", "backprops", KIND_REAL, .binary = relu6_gradient),
@@ -121,7 +115,6 @@ const OpSpec activation_ops[] = {
     FORMULA("SeluGrad", "gradients outputs", "backprops", KIND_FLOAT, .binary = selu_gradient),
     {"Sigmoid", "x", "y", "", lower_unary, OP_SIZED, &prim_sigmoid},
     FORMULA("SigmoidGrad", "y dy", "z", KIND_INEXACT, .binary = sigmoid_gradient),
-    {"Softmax", "logits", "softmax", "", lower_softmax, OP_SIZED},
     FORMULA("Softplus", "features", "activations", KIND_FLOAT, .primitive = &prim_softplus),
     FORMULA("SoftplusGrad", "gradients features", "backprops", KIND_FLOAT,
             .binary = softplus_gradient),
