@@ -32,7 +32,7 @@ def disagreement(results, reference, tolerance):
         actual = results[name]
         if actual.shape != expected.shape:
             return f"{name} has shape {actual.shape}, not {expected.shape}"
-        if expected.dtype.kind == "f":
+        if expected.dtype.kind in "fc":
             error, limit = np.abs(actual - expected).max() / np.abs(expected).max(), tolerance
         else:
             error, limit = np.mean(actual != expected), SWAPPED_INDICES

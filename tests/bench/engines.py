@@ -62,6 +62,28 @@ def timed(command, environment):
     return stderr, time.perf_counter() - start
 
 
+def export_graph(make_step, arrays, steps, folder):
+    """Writes the graph, the feeds, and export.json: `shoal run`'s arguments, results and steps."""
+    import tensorflow as tf
+
+    arguments = [str(folder / "graph.pb")]
+    with tf.Graph().as_default() as graph:
+        feeds = {}
+        for name, array in arrays.items():
+            feeds[name] = tf.compat.v1.placeholder(array.dtype, array.shape, name)
+            np.save(folder / f"{name}.npy", array)
+            arguments += ["--feed", f"{name}={folder / name}.npy"]
+        results = make_step()(**feeds)
+        for name, result in results.items():
+            arguments += ["--fetch", f"{result.name}={folder / name}.npy"]
+        if tf.compat.v1.global_variables():
+            arguments += ["--init", tf.compat.v1.global_variables_initializer().name]
+        if tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS):
+            arguments += ["--init", tf.compat.v1.tables_initializer().name]
+    (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    (folder / "export.json").write_text(json.dumps([arguments, list(results), steps]))
+
+
 def run_peer_job(job, case):
     arguments = [job, case.workload.name, case.folder, *case.size]
     return timed([sys.executable, "-m", "bench.peer", *map(str, arguments)], PEER_ENVIRONMENT)[1]

@@ -4,7 +4,6 @@ A peer's job leaves its last results and each step's seconds in FOLDER/peer.npz.
 leaves the graph and the feeds for Shoal instead. The numbers are the workload's size.
 """
 
-import json
 import os
 import sys
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.engines import export_graph
 from bench.workloads import WORKLOADS
 
 # Each of these returns a function that does one step on feeds that are already on the device, and
@@ -79,30 +79,10 @@ def measure(peer, workload, folder):
     np.savez(folder / "peer.npz", seconds=seconds, **results)
 
 
-def export(workload, folder):
-    """Also writes export.json: the arguments of `shoal run`, the result names and the steps."""
-    import tensorflow as tf
-
-    arguments = [str(folder / "graph.pb")]
-    with tf.Graph().as_default() as graph:
-        feeds = {}
-        for name, array in workload.feeds.items():
-            feeds[name] = tf.compat.v1.placeholder(array.dtype, array.shape, name)
-            np.save(folder / f"{name}.npy", array)
-            arguments += ["--feed", f"{name}={folder / name}.npy"]
-        results = workload.tensorflow()(**feeds)
-        for name, result in results.items():
-            arguments += ["--fetch", f"{result.name}={folder / name}.npy"]
-        if tf.compat.v1.global_variables():
-            arguments += ["--init", tf.compat.v1.global_variables_initializer().name]
-    (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
-    (folder / "export.json").write_text(json.dumps([arguments, list(results), workload.steps]))
-
-
 def main(job, name, folder, *size):
     workload = WORKLOADS[name](*map(int, size))
     if job == "export":
-        export(workload, Path(folder))
+        export_graph(workload.tensorflow, workload.feeds, workload.steps, Path(folder))
     else:
         measure(job, workload, Path(folder))
 
