@@ -41,7 +41,7 @@ LLVMValueRef code_splat(const Code *code, LLVMValueRef value, int lanes) {
 }
 
 LLVMValueRef code_ramp(const Code *code, DType dtype, int64_t step, int lanes) {
-    LLVMValueRef elements[MAX_LANES] = {0};
+    g_autofree LLVMValueRef *elements = g_new0(LLVMValueRef, lanes);
     for (int lane = 0; lane < lanes; lane++)
         elements[lane] = code_constant(code, dtype, (Scalar){.integer = lane * step}, 1);
     return lanes > 1 ? LLVMConstVector(elements, (unsigned)lanes) : elements[0];
