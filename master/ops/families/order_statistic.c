@@ -10,13 +10,9 @@ enum {
     MINUS_INFINITY_KEY = -0x7f800001,
 };
 
-static int64_t k_of(Op *op, int input) {
-    return op->inputs.count > input ? op_input_int(op, input) : op_int(op, "k");
-}
-
 static Value *lower_top_k(Op *op) {
     Value *x = op_input(op, 0);
-    int64_t k = k_of(op, 1);
+    int64_t k = op->inputs.count > 1 ? op_input_int(op, 1) : op_int(op, "k");
     op_require_rank(op, 0, 1, MAX_RANK);
     op_require_kind(op, 0, KIND_REAL);
     if (!op_require(op, k >= 0 && k <= extent_of(x, -1), "k is %" PRId64 ", but a row has %" PRId64,
@@ -29,22 +25,6 @@ static Value *lower_top_k(Op *op) {
     op_output(op, top.values);
     op_output(op, build_convert(op->b, top.indices, dtype));
     return NULL;
-}
-
-// False where the target is out of range, or the row holds a value that is not finite.
-static Value *lower_in_top_k(Op *op) {
-    Builder *b = op->b;
-    op_require_rank(op, 0, 2, 2);
-    op_require_rank(op, 1, 1, 1);
-    Value *x = op_input(op, 0), *target = build_convert(b, op_input(op, 1), DTYPE_I64);
-    op_require(op, extent_of(x, 0) == extent_of(target, 0), "each row must have one target");
-    Value *score = build_insert_axis(b, build_gather(b, x, target, 1, 1), 1);
-    Value *better = build_sum(b, build_convert(b, build_less(b, score, x), DTYPE_I64), DIMS(1));
-    Value *exists =
-        build_and(b, build_above(b, target, -1), build_less(b, target, build_size(b, x, 1)));
-    Value *finite = build_reduce(b, build_is_finite(b, x), DIMS(1), COMBINE_MIN);
-    return build_and(b, build_less(b, better, build_int64(b, k_of(op, 2))),
-                     build_and(b, exists, finite));
 }
 
 static Value *kth_largest(Builder *b, Value *x, int64_t k) {
@@ -138,8 +118,6 @@ static Value *lower_top_k_with_unique(Op *op) {
 }
 
 const OpSpec order_statistic_ops[] = {
-    {"InTopK", "predictions targets", "precision", "k", lower_in_top_k},
-    {"InTopKV2", "predictions targets k", "precision", "", lower_in_top_k},
     {"KthOrderStatistic", "input", "output", "k", lower_kth_order_statistic},
     {"MakeUnique", "input", "output", "", lower_make_unique},
     {"NthElement", "input n", "values", "reverse=false", lower_nth_element},
