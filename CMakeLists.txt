@@ -28,12 +28,19 @@ include_directories(${PROJECT_SOURCE_DIR})
 include(cmake/dependencies.cmake)
 include(cmake/protos.cmake)
 
-# One library for each top folder, from all the sources below it.
+# One library for each top folder, from all the sources below it but those that need gRPC.
 function(shoal_layer folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   list(FILTER sources EXCLUDE REGEX "/cli/(main|launch/preload)\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/(common/rpc|master/services|cli/network)/")
   add_library(shoal_${folder} STATIC ${sources})
   target_link_libraries(shoal_${folder} PUBLIC ${ARGN})
+endfunction()
+
+function(shoal_layer_with_grpc name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  add_library(shoal_${name} STATIC ${sources})
+  target_link_libraries(shoal_${name} PUBLIC ${ARGN})
 endfunction()
 
 shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH PkgConfig::ISAL m)
@@ -45,6 +52,14 @@ include(cmake/launcher.cmake)
 
 add_executable(shoal cli/main.c)
 target_link_libraries(shoal shoal_cli)
+
+# Loading gRPC takes as long as a small job, so `shoal` leaves the commands that need it to a second
+# program beside it.
+shoal_layer_with_grpc(rpc common/rpc shoal_common ${GRPC_LIBRARY} ${GPR_LIBRARY} PkgConfig::SODIUM)
+shoal_layer_with_grpc(services master/services shoal_rpc shoal_master)
+file(GLOB network_commands CONFIGURE_DEPENDS cli/network/*.c)
+add_executable(shoal-grpc cli/main.c ${network_commands})
+target_link_libraries(shoal-grpc shoal_cli shoal_services)
 
 if(SHOAL_TESTS)
   enable_testing()

@@ -3,7 +3,19 @@
 #include "master/report/model_text.h"
 #include "master/report/table.h"
 
+#include <signal.h>
 #include <stdio.h>
+
+void catch_ending_signals(void (*handler)(int number)) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
+            action = (struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART};
+            sigaction(numbers[i], &action, NULL);
+        }
+    }
+}
 
 bool print_and_free(char *text, Error *error) {
     bool ok = (fputs(text, stdout) >= 0 && fflush(stdout) == 0) ||
@@ -50,6 +62,14 @@ const Command commands[] = {
      "Shows each tensor's layout and each kernel and collective of a step, and\n"
      "predicts its memory, traffic and time. It starts no workers.\n\n" ABOUT_NAMES "\nExample:\n"
      "  shoal plan mlp.pb --shape x=10000x784 --fetch y -n 64\n"},
+    {"serve", COMMAND_SERVE, false, serve_perform, serve_check,
+     "let TensorFlow programs use the workers as one device",
+     "Serves TensorFlow clients over gRPC until it is interrupted. By default it listens\n"
+     "on 127.0.0.1:2222, serves only the user who started it, and touches no file.\n"
+     "An address that other machines can reach needs TLS and a token.\n"
+     "\nExamples:\n"
+     "  shoal serve -n 4 --data-root checkpoints\n"
+     "  mpirun -n 8 shoal serve --listen 127.0.0.1:0 --address-file shoal.address\n"},
     {"show", COMMAND_SHOW, true, show_perform, NULL, "list a model's inputs and outputs",
      "Lists a model's inputs, outputs, variables and targets, and any op in it that\n"
      "Shoal lacks. MODEL is a binary GraphDef (.pb).\n"},

@@ -7,6 +7,14 @@ bool run_check(const Options *options, Error *error);
 bool run_perform(const Options *options, Workers *workers, Error *error);
 bool plan_perform(const Options *options, Workers *workers, Error *error);
 
+// The commands in cli/network are linked only into shoal-grpc. In shoal they are NULL.
+#define NEEDS_GRPC __attribute__((weak))
+NEEDS_GRPC bool serve_check(const Options *options, Error *error);
+NEEDS_GRPC bool serve_perform(const Options *options, Workers *workers, Error *error);
+
+// For SIGHUP, SIGINT and SIGTERM, but not one that is ignored, as under nohup.
+void catch_ending_signals(void (*handler)(int number));
+
 // Writes to standard output, and frees the text.
 bool print_and_free(char *text, Error *error);
 

@@ -5,6 +5,7 @@
 #include "cli/stopwatch.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 enum {
     STATUS_DONE = 0,
@@ -40,6 +41,17 @@ static int work(const Options *options, bool first) {
     return status;
 }
 
+// Becomes the program that has the commands that need gRPC.
+static int hand_over(char **arguments, bool first) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *folder = g_path_get_dirname(self ? self : arguments[0]);
+    g_autofree char *sibling = g_build_filename(folder, "shoal-grpc", NULL);
+    execv(sibling, arguments);
+    Error error;
+    error_set_from_errno(&error, "this command needs %s", sibling);
+    return first ? status_of(false, &error) : STATUS_DONE;
+}
+
 int main(int argc G_GNUC_UNUSED, char **argv) {
     stopwatch_mark_start();
     signal(SIGXFSZ, SIG_IGN); // so that a file over the size limit is an ordinary error
@@ -50,8 +62,11 @@ int main(int argc G_GNUC_UNUSED, char **argv) {
     Error error;
     bool parsed = options_parse(&options, arena, argv + 1, &error);
     const Command *command = options.command;
-    bool needs_workers = parsed && !options.help && !options.version && command->check;
+    bool performs = parsed && !options.help && !options.version;
+    bool needs_workers = performs && command->check;
 
+    if (performs && !command->perform)
+        return hand_over(argv, first);
     if (needs_workers && (options.workers == 0 || (options.workers == 1 && !launched)))
         return work(&options, first);
     if (!first)

@@ -25,6 +25,15 @@ static bool parse_path(Options *options G_GNUC_UNUSED, void *field, const char *
     return *text || expected("a path", error);
 }
 
+static bool parse_address(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                          Error *error) {
+    const char *colon = strrchr(text, ':');
+    *(const char **)field = text;
+    return (colon && colon > text &&
+            g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL)) ||
+           expected("HOST:PORT, such as 127.0.0.1:2222", error);
+}
+
 static bool parse_name(Options *options, void *field, const char *text, Error *error) {
     LIST_PUSH(options->arena, (Names *)field, text);
     return *text || expected("a name", error);
@@ -40,7 +49,7 @@ static bool parse_steps(Options *options G_GNUC_UNUSED, void *field, const char 
     return read_count(text, INT64_C(1000000000000), field, error);
 }
 
-// Of workers or threads.
+// Of workers, threads or batches.
 static bool parse_width(Options *options, void *field, const char *text, Error *error) {
     int64_t count = 0;
     bool ok =
@@ -129,6 +138,8 @@ static bool parse_fetch(Options *options, void *field, const char *text, Error *
 }
 
 #define JOBS (COMMAND_RUN | COMMAND_PLAN)
+#define RUNS (COMMAND_RUN | COMMAND_SERVE)
+#define COMPILES (JOBS | COMMAND_SERVE)
 #define AT(field) offsetof(Options, field)
 
 const Option option_table[] = {
@@ -147,19 +158,31 @@ const Option option_table[] = {
     {"--json", NULL, COMMAND_PLAN, parse_flag, AT(json), "print the plan as JSON"},
     {"--dump", "DIR", COMMAND_PLAN, parse_path, AT(dump),
      "write the program after each pass, and each kernel"},
-    {"-n", "WORKERS", COMMAND_RUN, parse_width, AT(workers),
-     "start workers on this machine (default 1)"},
+    {"--listen", "HOST:PORT", COMMAND_SERVE, parse_address, AT(serve.listen),
+     "default 127.0.0.1:2222; port 0 takes a free one"},
+    {"--address-file", "FILE", COMMAND_SERVE, parse_path, AT(serve.address_file),
+     "write the address and the host's name there"},
+    {"--data-root", "DIR", COMMAND_SERVE, parse_path, AT(serve.data_root),
+     "the one folder that graphs may read and write"},
+    {"--tls-cert", "FILE", COMMAND_SERVE, parse_path, AT(serve.tls_cert),
+     "the server's certificate, as PEM"},
+    {"--tls-key", "FILE", COMMAND_SERVE, parse_path, AT(serve.tls_key), "its private key, as PEM"},
+    {"--token-file", "FILE", COMMAND_SERVE, parse_path, AT(serve.token_file),
+     "holds the token that every call must carry"},
+    {"--min-batches-in-flight", "N", COMMAND_SERVE, parse_width, AT(serve.min_batches_in_flight),
+     "lower bound of the adaptive limit (default 1)"},
+    {"-n", "WORKERS", RUNS, parse_width, AT(workers), "start workers on this machine (default 1)"},
     {"-n", "WORKERS", COMMAND_PLAN, parse_width, AT(workers),
      "plan for this many workers (default 1)"},
-    {"--threads", "T", JOBS, parse_width, AT(worker.threads),
+    {"--threads", "T", COMPILES, parse_width, AT(worker.threads),
      "for each worker (default: the workers share the cores)"},
-    {"--memory-limit", "SIZE", JOBS, parse_size, AT(worker.memory_limit),
+    {"--memory-limit", "SIZE", COMPILES, parse_size, AT(worker.memory_limit),
      "fail if a worker needs more, such as 300M or 8G"},
-    {"--split", "auto|always", JOBS, parse_split, AT(split_always),
+    {"--split", "auto|always", COMPILES, parse_split, AT(split_always),
      "split tensors where it pays (default), or all of them"},
-    {"--reproducible", NULL, JOBS, parse_flag, AT(reproducible),
+    {"--reproducible", NULL, COMPILES, parse_flag, AT(reproducible),
      "the same bytes on any number of workers and threads"},
-    {"--timeout", "SECONDS", COMMAND_RUN, parse_seconds, AT(worker.timeout_seconds),
+    {"--timeout", "SECONDS", RUNS, parse_seconds, AT(worker.timeout_seconds),
      "how long a worker may make no progress (default 60)"},
     {"--help", NULL, ~0U, parse_flag, AT(help), "print this help"},
     {0},

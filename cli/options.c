@@ -94,6 +94,10 @@ static bool check_complete(const Options *options, Error *error) {
         return FAIL(error, ERROR_INVALID,
                     "nothing to compute: give --fetch or --target ('shoal show %s' lists them)",
                     options->model);
+    const ServeOptions *serve = &options->serve;
+    if (command->bit == COMMAND_SERVE &&
+        (!serve->tls_cert != !serve->tls_key || !serve->tls_cert != !serve->token_file))
+        return FAIL(error, ERROR_INVALID, "--tls-cert, --tls-key and --token-file go together");
     return true;
 }
 

@@ -12,6 +12,7 @@ typedef enum {
     COMMAND_PLAN = 2,
     COMMAND_SHOW = 4,
     COMMAND_OPS = 8,
+    COMMAND_SERVE = 16,
 } CommandBit;
 
 typedef struct {
@@ -34,6 +35,17 @@ typedef struct {
 
 typedef LIST(NamedArgument) NamedArguments;
 
+// NULL or 0 where no option is given.
+typedef struct {
+    const char *listen;
+    const char *address_file;
+    const char *data_root;
+    const char *tls_cert;
+    const char *tls_key;
+    const char *token_file;
+    int min_batches_in_flight;
+} ServeOptions;
+
 struct Options {
     Arena *arena;
     const Command *command; // NULL with --help or --version alone
@@ -46,6 +58,7 @@ struct Options {
     const char *dump;
     int workers; // 0 without -n
     WorkerOptions worker;
+    ServeOptions serve;
     bool split_always;
     bool reproducible;
     bool time;

@@ -1,5 +1,7 @@
 #include "cli/outputs.h"
 
+#include "cli/commands.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -23,8 +25,6 @@ struct Outputs {
     int count;
 };
 
-static const int fatal_signals[] = {SIGHUP, SIGINT, SIGTERM};
-
 // For the signal handler, which may run on any thread.
 static const Outputs *_Atomic drafting;
 static _Atomic bool publishing;
@@ -42,18 +42,6 @@ static void on_fatal_signal(int number) {
     remove_drafts(drafting);
     signal(number, SIG_DFL);
     raise(number);
-}
-
-static void catch_fatal_signals(const Outputs *outputs) {
-    drafting = outputs;
-    for (size_t i = 0; i < G_N_ELEMENTS(fatal_signals); i++) {
-        struct sigaction action;
-        // One that is ignored, as under nohup, stays ignored.
-        if (sigaction(fatal_signals[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
-            action = (struct sigaction){.sa_handler = on_fatal_signal, .sa_flags = SA_RESTART};
-            sigaction(fatal_signals[i], &action, NULL);
-        }
-    }
 }
 
 static bool cannot_write(const Output *output, Error *error) {
@@ -120,7 +108,8 @@ void outputs_free(Outputs *outputs) {
 }
 
 const char *outputs_draft(Outputs *outputs, int fetch, Error *error) {
-    catch_fatal_signals(outputs);
+    drafting = outputs;
+    catch_ending_signals(on_fatal_signal);
     return create_draft(&outputs->at[fetch], error) ? outputs->at[fetch].draft : NULL;
 }
 

@@ -10,6 +10,10 @@ pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
 
+# Not through pkg-config, which takes many seconds to expand gRPC's dependencies.
+find_library(GRPC_LIBRARY grpc REQUIRED)
+find_library(GPR_LIBRARY gpr REQUIRED)
+
 # oneDNN's threads are OpenMP's, which the pool turns off.
 find_library(ONEDNN_LIBRARY dnnl REQUIRED)
 add_library(onednn INTERFACE)

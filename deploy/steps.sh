@@ -11,7 +11,7 @@ BUILD_PACKAGES=(
     libdnnl-dev
     libfarmhash-dev libisal-dev libpcre2-dev libsodium-dev
     libopenmpi-dev openmpi-bin
-    libprotobuf-c-dev protobuf-c-compiler
+    libgrpc-dev libprotobuf-c-dev protobuf-c-compiler
     libzstd-dev llvm-19-dev zlib1g-dev
 )
 # shellcheck disable=SC2034 # the scripts choose among these

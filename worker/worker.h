@@ -66,6 +66,14 @@ bool workers_load(Workers *workers, const Program *program, Handle *out, Error *
 bool workers_run(Workers *workers, Handle program, const Handle *inputs, Handle *outputs,
                  Error *error);
 
+// From any thread of the master. While it is set, a step that is in a loop fails with
+// ERROR_CANCELLED, at the same iteration on every worker.
+void workers_cancel(Workers *workers, bool cancelled);
+
+// The thread that started the workers keeps to its share of the cores, and threads that it starts
+// would inherit that. This lets it go for a while.
+void workers_pin_thread(Workers *workers, bool pinned);
+
 // Frees a tensor or a program.
 void workers_drop(Workers *workers, Handle handle);
 

@@ -14,10 +14,12 @@ typedef enum {
     ERROR_DENIED = 7,
     ERROR_EXHAUSTED = 8,
     ERROR_PRECONDITION = 9,
+    ERROR_ABORTED = 10,
     ERROR_UNSUPPORTED = 12, // the model needs an op or dtype that Shoal lacks
     ERROR_INTERNAL = 13,
     ERROR_UNAVAILABLE = 14,
     ERROR_DAMAGED = 15,
+    ERROR_UNAUTHENTICATED = 16,
 } ErrorCode;
 
 enum {

@@ -204,3 +204,61 @@ const Strings *strings_from_proto(Arena *arena, const TensorProto *proto, Error 
     }
     return strings;
 }
+
+const Tensor *whole_tensor_from_proto(Arena *arena, const TensorProto *proto, Error *error) {
+    ShortTensor brief;
+    if (!tensor_from_proto(arena, proto, &brief, error))
+        return NULL;
+    const Tensor *given = brief.given;
+    if (dims_equal(given->type.shape, brief.shape))
+        return given;
+    Tensor *whole = tensor_create(arena, (Type){given->type.dtype, brief.shape}, error);
+    int64_t count = whole ? tensor_count(whole) : 0, last = tensor_count(given) - 1;
+    for (int64_t i = 0; i < count; i++)
+        memcpy(tensor_element(whole, i), tensor_element(given, MIN(i, last)),
+               (size_t)dtype_bytes(given->type.dtype));
+    return whole;
+}
+
+ShapeProto *shape_to_proto(Arena *arena, Dims shape) {
+    ShapeProto *proto = ARENA_NEW(arena, ShapeProto);
+    tensorflow__tensor_shape_proto__init(proto);
+    proto->n_dim = (size_t)shape.rank;
+    proto->dim = ARENA_ARRAY(arena, Tensorflow__TensorShapeProto__Dim *, shape.rank);
+    for (int i = 0; i < shape.rank; i++) {
+        proto->dim[i] = ARENA_NEW(arena, Tensorflow__TensorShapeProto__Dim);
+        tensorflow__tensor_shape_proto__dim__init(proto->dim[i]);
+        proto->dim[i]->size = shape.at[i];
+    }
+    return proto;
+}
+
+static TensorProto *empty_proto(Arena *arena, DataType type, Dims shape) {
+    TensorProto *proto = ARENA_NEW(arena, TensorProto);
+    tensorflow__tensor_proto__init(proto);
+    proto->dtype = type;
+    proto->tensor_shape = shape_to_proto(arena, shape);
+    return proto;
+}
+
+TensorProto *tensor_to_proto(Arena *arena, const Tensor *tensor, DataType type) {
+    // Each plain type has a lower number than the quantised one that it holds, but for uint16.
+    if (type == TENSORFLOW__DATA_TYPE__DT_INVALID && tensor->type.dtype == DTYPE_U16)
+        type = TENSORFLOW__DATA_TYPE__DT_UINT16;
+    if (data_type_dtype(type) != tensor->type.dtype)
+        for (type = 0; data_types[type].dtype != tensor->type.dtype;)
+            type++;
+    TensorProto *proto = empty_proto(arena, type % REFERENCE_OFFSET, tensor->type.shape);
+    proto->tensor_content = (ProtobufCBinaryData){(size_t)type_bytes(tensor->type), tensor->data};
+    return proto;
+}
+
+TensorProto *strings_to_proto(Arena *arena, const Strings *strings) {
+    TensorProto *proto = empty_proto(arena, TENSORFLOW__DATA_TYPE__DT_STRING, strings->shape);
+    proto->n_string_val = (size_t)strings_count(strings);
+    proto->string_val = ARENA_ARRAY(arena, ProtobufCBinaryData, proto->n_string_val);
+    for (size_t i = 0; i < proto->n_string_val; i++)
+        proto->string_val[i] =
+            (ProtobufCBinaryData){strings->at[i].length, (uint8_t *)strings->at[i].data};
+    return proto;
+}

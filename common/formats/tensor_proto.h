@@ -38,3 +38,10 @@ typedef struct {
 // The results belong to `arena`, and may borrow from the message.
 bool tensor_from_proto(Arena *arena, const TensorProto *proto, ShortTensor *tensor, Error *error);
 const Strings *strings_from_proto(Arena *arena, const TensorProto *proto, Error *error);
+const Tensor *whole_tensor_from_proto(Arena *arena, const TensorProto *proto, Error *error);
+
+// The results belong to `arena`, and borrow the tensor's data. A quantised type must be given as
+// `type`; DT_INVALID stands for the tensor's own dtype.
+ShapeProto *shape_to_proto(Arena *arena, Dims shape);
+TensorProto *tensor_to_proto(Arena *arena, const Tensor *tensor, DataType type);
+TensorProto *strings_to_proto(Arena *arena, const Strings *strings);

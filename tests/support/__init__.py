@@ -12,6 +12,7 @@ def test_typo(shoal):
 from support.graphs import Traced, trace
 from support.processes import CLUSTERS, ONE, Cluster, Result, live_processes
 from support.runner import BINARY, Shoal
+from support.server import Server, serving
 
 __all__ = [
     "BINARY",
@@ -19,8 +20,10 @@ __all__ = [
     "ONE",
     "Cluster",
     "Result",
+    "Server",
     "Shoal",
     "Traced",
     "live_processes",
+    "serving",
     "trace",
 ]

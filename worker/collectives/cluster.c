@@ -51,6 +51,14 @@ void cluster_progress(Cluster *cluster, const char *node) {
     watchdog_progress(cluster->watchdog, node);
 }
 
+void cluster_cancel(Cluster *cluster, bool cancelled) {
+    cluster->cancelled = cancelled;
+}
+
+bool cluster_is_cancelled(const Cluster *cluster) {
+    return cluster->cancelled;
+}
+
 static void take_minima(Cluster *cluster, int64_t pair[2]) {
     void *buffers[] = {pair};
     exchange_start(cluster->minimum, buffers, buffers);

@@ -50,6 +50,11 @@ void cluster_set_busy(Cluster *cluster, bool busy);
 // names the node that it is at. `node` may be NULL, and stays valid while the worker is busy.
 void cluster_progress(Cluster *cluster, const char *node);
 
+// Local, cheap, and safe on any thread. Whether the master wants loops to stop. The others hear of
+// it in a loop's next agreement.
+void cluster_cancel(Cluster *cluster, bool cancelled);
+bool cluster_is_cancelled(const Cluster *cluster);
+
 // Returns true if `ok` holds on every rank. Otherwise all get the lowest failing rank's error.
 // If `choice` is not NULL, all ranks get rank 0's in the same round.
 bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error);

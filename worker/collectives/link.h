@@ -28,6 +28,7 @@ struct Cluster {
     int local_size;
     bool crowded;
     bool busy;
+    _Atomic bool cancelled;
     int64_t chunk_bytes;
     int64_t buffer_bytes;
     unsigned tags_issued;

@@ -130,6 +130,13 @@ Pool *pool_create(int threads, int local_rank, int local_size, Error *error) {
     return pool;
 }
 
+void pool_pin_caller(const Pool *pool, bool pinned) {
+    if (pinned)
+        settle_thread(pool, 0);
+    else
+        sched_setaffinity(0, sizeof pool->cores.allowed, &pool->cores.allowed);
+}
+
 void pool_free(Pool *pool) {
     if (!pool)
         return;
@@ -137,7 +144,7 @@ void pool_free(Pool *pool) {
     bell_ring(&pool->started);
     for (int i = 1; i < pool->running; i++)
         pthread_join(pool->lanes[i].thread, NULL);
-    sched_setaffinity(0, sizeof pool->cores.allowed, &pool->cores.allowed);
+    pool_pin_caller(pool, false);
     g_aligned_free(pool->lanes);
     g_aligned_free(pool);
 }

@@ -18,6 +18,9 @@ int pool_default_threads(int local_size);
 // of them. Threads that the caller starts later inherit its pinning, until pool_free undoes it.
 Pool *pool_create(int threads, int local_rank, int local_size, Error *error);
 void pool_free(Pool *pool);
+// Gives the thread that created the pool its own share of the cores, as at first, or all of them.
+void pool_pin_caller(const Pool *pool, bool pinned);
+
 int pool_threads(const Pool *pool);
 
 // Runs tasks 0 to count - 1, each once, and returns when all are done. Subnormals are flushed to

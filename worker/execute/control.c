@@ -42,12 +42,23 @@ typedef struct {
     Instructions *regions;
 } Branching;
 
+enum {
+    CANCELLED = -1 // in place of a loop's predicate
+};
+
 static bool run_while(Instruction *instruction, Executor *executor, Error *error) {
     const Branching *loop = (const Branching *)instruction;
     for (const Address *decider = &loop->first;; decider = &loop->again) {
         int64_t go = *address_resolve(executor, decider, 0) != 0;
+        if (go && cluster_is_cancelled(executor->cluster))
+            go = CANCELLED;
         if (!agree(executor, &go, error))
             return false;
+        if (go == CANCELLED) {
+            error_set(error, ERROR_CANCELLED, "the step was cancelled");
+            error_add_origin(error, loop->node->origin);
+            return false;
+        }
         if (!go)
             return true;
         if (!run_instructions(loop->regions[0], executor, error))

@@ -225,3 +225,11 @@ void workers_drop(Workers *workers, Handle handle) {
     Error error;
     give(workers, &order, NULL, &error);
 }
+
+void workers_cancel(Workers *workers, bool cancelled) {
+    cluster_cancel(workers->cluster, cancelled);
+}
+
+void workers_pin_thread(Workers *workers, bool pinned) {
+    pool_pin_caller(workers->pool, pinned);
+}

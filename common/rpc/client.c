@@ -1,0 +1,134 @@
+#include "common/rpc/client.h"
+
+#include "common/formats/whole_file.h"
+#include "common/rpc/transport.h"
+
+#include <grpc/grpc_security.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    SHORTEST_TOKEN = 16,
+    LONGEST_TOKEN = 1024,
+};
+
+static const double seconds_between_checks = 0.05;
+
+struct RpcClient {
+    char *target;
+    char *authorization; // or NULL
+    grpc_channel *channel;
+};
+
+RpcClient *rpc_client_create(const char *target, const char *token, const char *certificate) {
+    static const char scheme[] = "grpc://";
+    transport_start();
+    RpcClient *client = g_new(RpcClient, 1);
+    client->target = g_strdup(g_str_has_prefix(target, scheme) ? target + strlen(scheme) : target);
+    client->authorization = token ? g_strconcat("Bearer ", token, NULL) : NULL;
+    grpc_channel_credentials *credentials =
+        token ? grpc_ssl_credentials_create(certificate, NULL, NULL, NULL)
+              : grpc_insecure_credentials_create();
+    // The scheme keeps a host called "unix" from being taken for a socket file.
+    g_autofree char *uri = g_strconcat("dns:///", client->target, NULL);
+    client->channel = grpc_channel_create(uri, credentials, transport_settings());
+    grpc_channel_credentials_release(credentials);
+    return client;
+}
+
+void rpc_client_free(RpcClient *client) {
+    grpc_channel_destroy(client->channel);
+    g_free(client->target);
+    g_free(client->authorization);
+    g_free(client);
+}
+
+static gpr_timespec after(double seconds) {
+    if (seconds <= 0)
+        return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                        gpr_time_from_micros((int64_t)(seconds * 1e6), GPR_TIMESPAN));
+}
+
+typedef struct {
+    grpc_byte_buffer *response;
+    grpc_status_code code;
+    grpc_slice details;
+} Outcome;
+
+static Outcome exchange(const RpcClient *client, const RpcQuestion *question,
+                        grpc_byte_buffer *request) {
+    grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
+    grpc_call *call = grpc_channel_create_call(client->channel, NULL, 0, queue,
+                                               grpc_slice_from_static_string(question->path), NULL,
+                                               after(question->timeout_seconds), NULL);
+    grpc_metadata token = {
+        grpc_slice_from_static_string("authorization"),
+        grpc_slice_from_static_string(client->authorization ? client->authorization : "")};
+    grpc_metadata_array headers = {0}, trailers = {0};
+    Outcome outcome = {NULL, GRPC_STATUS_INTERNAL, grpc_empty_slice()};
+    grpc_op ops[] = {
+        {GRPC_OP_SEND_INITIAL_METADATA,
+         .data.send_initial_metadata = {client->authorization != NULL, &token}},
+        {GRPC_OP_SEND_MESSAGE, .data.send_message = {request}},
+        {GRPC_OP_SEND_CLOSE_FROM_CLIENT},
+        {GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&headers}},
+        {GRPC_OP_RECV_MESSAGE, .data.recv_message = {&outcome.response}},
+        {GRPC_OP_RECV_STATUS_ON_CLIENT,
+         .data.recv_status_on_client = {&trailers, &outcome.code, &outcome.details}},
+    };
+    double patience = question->on_behalf ? seconds_between_checks : 0;
+    Error ignored;
+    if (grpc_call_start_batch(call, ops, G_N_ELEMENTS(ops), call, NULL) == GRPC_CALL_OK)
+        while (grpc_completion_queue_pluck(queue, call, after(patience), NULL).type ==
+               GRPC_QUEUE_TIMEOUT)
+            if (!rpc_still_wanted(question->on_behalf, &ignored))
+                grpc_call_cancel(call, NULL);
+    grpc_metadata_array_destroy(&headers);
+    grpc_metadata_array_destroy(&trailers);
+    grpc_call_unref(call);
+    grpc_completion_queue_destroy(queue);
+    return outcome;
+}
+
+RpcMessage *rpc_ask(RpcClient *client, const RpcQuestion *question, Error *error) {
+    grpc_byte_buffer *request = rpc_pack(question->request, NULL, error);
+    if (!request)
+        return NULL;
+    Outcome outcome = exchange(client, question, request);
+    RpcMessage *response = NULL;
+    if (outcome.code != GRPC_STATUS_OK)
+        error_set(error, (ErrorCode)outcome.code, "%s: %.*s", client->target,
+                  (int)GRPC_SLICE_LENGTH(outcome.details),
+                  (const char *)GRPC_SLICE_START_PTR(outcome.details));
+    else if (!outcome.response)
+        error_set(error, ERROR_INTERNAL, "%s: no response", client->target);
+    else
+        response = rpc_unpack(outcome.response, question->response, error);
+    grpc_byte_buffer_destroy(request);
+    grpc_byte_buffer_destroy(outcome.response);
+    grpc_slice_unref(outcome.details);
+    return response;
+}
+
+static bool check_token(const char *path, const char *token, Error *error) {
+    struct stat status;
+    if (stat(path, &status) == 0 && (status.st_mode & S_IRWXO))
+        return FAIL(error, ERROR_PRECONDITION, "every user has access to it: run chmod 600");
+    size_t length = 0;
+    while (g_ascii_isgraph(token[length]))
+        length++;
+    return (!token[length] && length >= SHORTEST_TOKEN && length <= LONGEST_TOKEN) ||
+           FAIL(
+               error, ERROR_INVALID,
+               "a token is one word of %d to %d ASCII characters, as 'openssl rand -hex 32' prints",
+               SHORTEST_TOKEN, LONGEST_TOKEN);
+}
+
+char *rpc_read_token(const char *path, Error *error) {
+    g_autoptr(GString) text = read_whole_file(path, error);
+    if (text && check_token(path, g_strstrip(text->str), error))
+        return g_strdup(text->str);
+    error_add_context(error, "token file %s", path);
+    return NULL;
+}

@@ -1,0 +1,23 @@
+// What the files of common/rpc share. Nothing outside the folder includes it.
+#pragma once
+
+#include "common/rpc/call.h"
+
+#include <grpc/grpc.h>
+
+// The tag of every operation on a server's completion queue.
+typedef struct {
+    void (*done)(void *subject, bool ok);
+    void *subject;
+} Completion;
+
+// Starts gRPC, once. Its threads inherit the caller's choice of cores.
+void transport_start(void);
+
+// For servers and clients alike.
+const grpc_channel_args *transport_settings(void);
+
+// Takes over a call that has just arrived, and starts to read it. With a `refusal`, it ends the
+// call unread, and `facts` needs no method.
+void call_begin(grpc_call *handle, RpcFacts facts, void *state, const RpcHooks *hooks,
+                const Error *refusal);

@@ -1,0 +1,166 @@
+#include "master/services/server.h"
+
+#include "master/services/services.h"
+
+#include <string.h>
+
+enum {
+    MOST_WAITING_CALLS = 4096
+};
+
+// A request, or else some work.
+typedef struct {
+    RpcCall *call;
+    void *data;
+    void (*work)(void *data);
+} Job;
+
+struct Server {
+    Workers *workers;
+    const ServerOptions *options;
+    RpcService *services; // in the order of all_services
+    int service_count;
+    RpcHooks hooks;
+    RpcListener *listener;
+    GAsyncQueue *jobs;
+
+    GMutex lock; // for `attended`
+    RpcCall *attended;
+};
+
+static void enqueue(Server *server, Job job) {
+    g_async_queue_push(server->jobs, g_memdup2(&job, sizeof job));
+}
+
+void server_post(Server *server, void (*work)(void *data), void *data) {
+    enqueue(server, (Job){NULL, data, work});
+}
+
+int server_backlog(Server *server) {
+    return MAX(0, g_async_queue_length(server->jobs));
+}
+
+static void defer(void *context, RpcCall *call, RpcMessage *request) {
+    Server *server = context;
+    // A stream holds its client back by itself.
+    if (rpc_facts(call)->method->ended || server_backlog(server) < MOST_WAITING_CALLS) {
+        enqueue(server, (Job){call, request});
+        return;
+    }
+    Error error;
+    error_set(&error, ERROR_EXHAUSTED, "the server's queue is full: %d requests wait",
+              MOST_WAITING_CALLS);
+    rpc_finish(call, &error);
+    rpc_deliver(call, request); // a finished call reaches no method
+}
+
+// With the lock held.
+static void pass_on_cancellation(Server *server) {
+    Error error;
+    workers_cancel(server->workers,
+                   server->attended && !rpc_still_wanted(server->attended, &error));
+}
+
+static void call_over(void *context, RpcCall *call) {
+    Server *server = context;
+    g_mutex_lock(&server->lock);
+    if (call == server->attended)
+        pass_on_cancellation(server);
+    g_mutex_unlock(&server->lock);
+}
+
+void server_attend(Server *server, RpcCall *call) {
+    g_mutex_lock(&server->lock);
+    g_autoptr(RpcCall) earlier = server->attended;
+    server->attended = call ? rpc_call_retain(call) : NULL;
+    pass_on_cancellation(server);
+    g_mutex_unlock(&server->lock);
+}
+
+Server *server_start(Workers *workers, const ServerOptions *options, Error *error) {
+    // Not freed even on failure, which ends the process: the services have no way to be.
+    static Server *server;
+    server = g_new0(Server, 1);
+    *server = (Server){workers, options, .hooks = {server, defer, call_over},
+                       .jobs = g_async_queue_new()};
+    g_mutex_init(&server->lock);
+    while (all_services[server->service_count])
+        server->service_count++;
+    server->services = g_new0(RpcService, (size_t)server->service_count);
+    for (int i = 0; i < server->service_count; i++) {
+        const Service *service = all_services[i];
+        server->services[i] = (RpcService){service->name, service->methods,
+                                           service->create ? service->create(server) : server};
+    }
+    // gRPC's threads would otherwise all share the main thread's core.
+    workers_pin_thread(workers, false);
+    server->listener = rpc_listen(&options->access, server->services, server->service_count,
+                                  &server->hooks, error);
+    workers_pin_thread(workers, true);
+    return server->listener ? server : NULL;
+}
+
+static void perform(Server *server, Job *job) {
+    if (job->call) {
+        server_attend(server, job->call);
+        rpc_deliver(job->call, job->data);
+    } else {
+        job->work(job->data);
+    }
+    server_attend(server, NULL);
+    g_free(job);
+}
+
+static void rest(Server *server) {
+    for (int i = 0; i < server->service_count; i++)
+        if (all_services[i]->idle)
+            all_services[i]->idle(server->services[i].state);
+    server_attend(server, NULL);
+}
+
+static void sweep(Server *server) {
+    g_autoptr(GArray) connections = connections_list();
+    for (int i = 0; i < server->service_count; i++)
+        if (all_services[i]->sweep)
+            all_services[i]->sweep(server->services[i].state, connections);
+}
+
+void server_run(Server *server) {
+    for (int64_t swept = g_get_monotonic_time();;) {
+        Job *job = g_async_queue_timeout_pop(server->jobs, G_USEC_PER_SEC);
+        if (job)
+            perform(server, job);
+        if (server_backlog(server) == 0)
+            rest(server);
+        if (g_get_monotonic_time() - swept >= G_USEC_PER_SEC) {
+            sweep(server);
+            swept = g_get_monotonic_time();
+        }
+    }
+}
+
+Endpoint server_address(const Server *server) {
+    return rpc_listener_address(server->listener);
+}
+
+Workers *server_workers(const Server *server) {
+    return server->workers;
+}
+
+const ServerOptions *server_options(const Server *server) {
+    return server->options;
+}
+
+void *server_state(const Server *server, const Service *service) {
+    for (int i = 0; i < server->service_count; i++)
+        if (all_services[i] == service)
+            return server->services[i].state;
+    g_assert_not_reached();
+}
+
+bool server_has_service(const Server *server, const char *name) {
+    for (int i = 0; i < server->service_count; i++)
+        if (strcmp(all_services[i]->name, name) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,6 @@
+#include "master/services/services.h"
+
+const Service *const all_services[] = {
+    &health_service,
+    NULL,
+};

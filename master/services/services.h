@@ -1,0 +1,8 @@
+// The services that a server offers. Two may share a name, each with some of its methods.
+#pragma once
+
+#include "master/services/server.h"
+
+extern const Service health_service;
+
+extern const Service *const all_services[]; // ends with NULL
