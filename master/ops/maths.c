@@ -1,5 +1,7 @@
 #include "master/ops/maths.h"
 
+#include "common/ir/loops.h"
+
 int float_fraction_bits(DType dtype) {
     static const int bits[DTYPE_COUNT] = {
         [DTYPE_BF16] = 7, [DTYPE_F16] = 10, [DTYPE_F32] = 23, [DTYPE_F64] = 52};
@@ -133,28 +135,14 @@ Value *build_rank_among(Builder *b, Value *sorted, Value *x) {
     return rank;
 }
 
+static Value *pass_while_unfinished(Builder *b, Value **state, void *pass) {
+    Value *unfinished = (*(Pass *)pass)(b, state);
+    return build_reduce(b, unfinished, dims_sequence(0, rank_of(unfinished)), COMBINE_MAX);
+}
+
 void build_iteration(Builder *b, Pass pass, Values state, int carried) {
-    if (b->failed)
-        return;
-    Arena *arena = b->program->arena;
-    Region *outer = b->region, *body = region_create(b->program);
-    Values operands = NO_VALUES;
-    Value **inner = ARENA_ARRAY(arena, Value *, state.count);
-    LIST_PUSH(arena, &operands, build_integer(b, DTYPE_BOOL, true));
-    for (int i = 0; i < state.count; i++) {
-        LIST_PUSH(arena, &operands, state.at[i]);
-        inner[i] = region_add_parameter(b->program, body, state.at[i]->type);
-    }
-    b->region = body;
-    Value *unfinished = pass(b, inner);
-    Value *go = build_reduce(b, unfinished, dims_sequence(0, rank_of(unfinished)), COMBINE_MAX);
-    b->region = outer;
-    LIST_PUSH(arena, &body->results, go);
-    for (int i = 0; i < carried; i++)
-        LIST_PUSH(arena, &body->results, inner[i]);
-    Node *loop = build_node(b, &prim_while, NULL, operands, (Regions){&body, 1});
-    for (int i = 0; loop && i < carried; i++)
-        state.at[i] = loop->results.at[i];
+    build_loop(b, build_integer(b, DTYPE_BOOL, true), pass_while_unfinished, (void *)&pass, state,
+               carried);
 }
 
 bool op_require_alike(Op *op, int first, int count, unsigned kinds) {

@@ -60,6 +60,7 @@ typedef struct {
     Value *(*unary)(Builder *b, Value *x);
     Value *(*binary)(Builder *b, Value *x, Value *y);
     int variant; // such as a combiner, or a number of spatial axes
+    const void *detail; // whatever else it needs
 } OpSpec;
 
 typedef Tensorflow__AttrValue AttrValue;

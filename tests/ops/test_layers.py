@@ -48,6 +48,12 @@ test_normalisation = agreement(
 dense, sparse = ops.SoftmaxCrossEntropyWithLogits, ops.SparseSoftmaxCrossEntropyWithLogits
 EXTREME = np.float32([[1e4, -1e4, 0], [-np.inf, 1, 2], [np.nan, 0, 0], [3, 3, 3], [np.inf, 0, 1]])
 
+
+def masked_loss(x, labels):
+    kept = labels >= 0
+    return sparse(features=x[kept], labels=labels[kept])
+
+
 test_classification = agreement(
     *(
         case(dense, features=reals(5, 7, dtype=t), labels=reals(5, 7, dtype=t, low=0, high=0.3))
@@ -61,6 +67,8 @@ test_classification = agreement(
     case(sparse, features=EXTREME, labels=np.int64([1, 2, 1, 0, 1])),
     case(tf.nn.log_softmax, EXTREME[:4]),
     case(tf.nn.softmax, reals(2, 0)),
+    case(masked_loss, reals(6, 4), np.int32([1, -1, 3, 0, -1, 2])),
+    *(case(tf.nn.l2_loss, reals(*shape)) for shape in [(), (0, 2), (5, 7)]),
     *(
         case(
             tf.math.in_top_k,

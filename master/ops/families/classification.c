@@ -1,4 +1,4 @@
-// Softmax, and the losses and metrics of classifiers. The classes are the last axis.
+// Softmax, and the losses of classifiers. The classes are the last axis.
 #include "master/ops/maths.h"
 
 #include <inttypes.h>
@@ -50,67 +50,47 @@ static Value *lower_cross_entropy(Op *op) {
     return output_loss_and_gradient(op, build_sum(b, terms, DIMS(1)), &s, labels);
 }
 
-// Input 0 as [rows, classes], and input 1 with a class for each row.
-static bool require_labelled_rows(Op *op) {
+static Value *lower_sparse_cross_entropy(Op *op) {
+    Builder *b = op->b;
     op_require_rank(op, 0, 2, 2);
     op_require_kind(op, 0, KIND_FLOAT);
     op_require_rank(op, 1, 1, 1);
     op_require_kind(op, 1, KIND_INTEGER);
-    int64_t rows = extent_of(op_input(op, 0), 0);
-    return op_require(op, extent_of(op_input(op, 1), 0) == rows,
-                      "%s must have an element for each of the %" PRId64 " rows",
-                      op_input_name(op, 1), rows);
-}
-
-// Selecting by this, rather than gathering, also works where the classes are split.
-static Value *is_labelled(Builder *b, const Value *x, Value *labels) {
-    Value *classes = build_iota(b, (Type){dtype_of(labels), shape_of(x)}, 1);
-    return build_equal(b, classes, build_insert_axis(b, labels, 1));
-}
-
-static Value *labelled_element(Builder *b, Value *x, Value *labelled) {
-    Value *alone = build_select(b, labelled, x, build_like(b, x, 0));
-    return build_reduce_keeping(b, alone, DIMS(1), COMBINE_SUM);
-}
-
-static Value *lower_sparse_cross_entropy(Op *op) {
-    Builder *b = op->b;
-    if (!require_labelled_rows(op))
+    Value *x = op_input(op, 0), *labels = op_input(op, 1);
+    if (extent_of(x, 0) != extent_of(labels, 0)) { // capacities may differ where the sizes agree
+        x = build_unsized(b, x);
+        labels = build_unsized(b, labels);
+    }
+    if (!op_require(op, extent_of(x, 0) == extent_of(labels, 0),
+                    "'labels' must have an element for each of the %" PRId64 " rows",
+                    extent_of(x, 0)))
         return NULL;
-    Value *x = op_input(op, 0);
-    Value *labels = build_check_index(b, op_input(op, 1), build_size(b, x, 1));
-    labels = build_convert(b, labels, extent_of(x, 1) < INT32_MAX ? DTYPE_I32 : DTYPE_I64);
-    Value *labelled = is_labelled(b, x, labels);
+    Type classes = {extent_of(x, 1) < INT32_MAX ? DTYPE_I32 : DTYPE_I64, shape_of(x)};
+    labels = build_convert(b, build_check_index(b, labels, build_size(b, x, 1)), classes.dtype);
+
+    // Selecting, unlike gathering, also works where the classes are split.
+    Value *labelled = build_equal(b, build_iota(b, classes, 1), build_insert_axis(b, labels, 1));
     Softmax s = softmax_of(b, x);
-    Value *loss = build_subtract(b, s.log_total, labelled_element(b, s.shifted, labelled));
-    return output_loss_and_gradient(op, build_remove_axes(b, loss, DIMS(1)), &s,
-                                    build_convert(b, labelled, dtype_of(loss)));
+    Value *alone = build_select(b, labelled, s.shifted, build_like(b, s.shifted, 0));
+    Value *loss = build_subtract(b, build_remove_axes(b, s.log_total, DIMS(1)),
+                                 build_sum(b, alone, DIMS(1)));
+    return output_loss_and_gradient(op, loss, &s, build_convert(b, labelled, dtype_of(loss)));
 }
 
-// Ties at the boundary are all in. A target out of range, or a row that is not finite, is out.
-static Value *lower_in_top_k(Op *op) {
+static Value *lower_l2_loss(Op *op) {
     Builder *b = op->b;
-    bool k_is_input = op->spec->variant;
-    if (!require_labelled_rows(op) || (k_is_input && !op_require_rank(op, 2, 0, 0)))
-        return NULL;
-    Value *k =
-        k_is_input ? build_convert(b, op_input(op, 2), DTYPE_I64) : build_int64(b, op_int(op, "k"));
-    Value *x = op_input(op, 0), *targets = build_convert(b, op_input(op, 1), DTYPE_I64);
-    Value *is_better = build_greater(b, x, labelled_element(b, x, is_labelled(b, x, targets)));
-    Value *better = build_sum(b, build_convert(b, is_better, DTYPE_I64), DIMS(1));
-    Value *is_class =
-        build_and(b, build_above(b, targets, -1), build_less(b, targets, build_size(b, x, 1)));
-    Value *is_finite = build_reduce(b, build_is_finite(b, x), DIMS(1), COMBINE_MIN);
-    return build_and(b, build_and(b, is_class, is_finite), build_less(b, better, k));
+    op_require_kind(op, 0, KIND_FLOAT);
+    Value *x = build_widened(b, op_input(op, 0));
+    Value *sum = build_sum(b, build_square(b, x), dims_sequence(0, rank_of(x)));
+    return build_convert(b, build_times(b, sum, 0.5), dtype_of(op_input(op, 0)));
 }
 
 const OpSpec classification_ops[] = {
-    {"InTopK", "predictions targets", "precision", "k", lower_in_top_k},
-    {"InTopKV2", "predictions targets k", "precision", "", lower_in_top_k, .variant = true},
+    {"L2Loss", "t", "output", "", lower_l2_loss, OP_SIZED},
     {"LogSoftmax", "logits", "logsoftmax", "", lower_softmax, OP_SIZED, .variant = true},
     {"Softmax", "logits", "softmax", "", lower_softmax, OP_SIZED},
     {"SoftmaxCrossEntropyWithLogits", "features labels", "loss backprop", "", lower_cross_entropy},
     {"SparseSoftmaxCrossEntropyWithLogits", "features labels", "loss backprop", "",
-     lower_sparse_cross_entropy},
+     lower_sparse_cross_entropy, OP_SIZED},
     {NULL},
 };
