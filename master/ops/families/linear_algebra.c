@@ -3,6 +3,7 @@
 #include "common/ir/matrices.h"
 #include "master/ops/linear/linear.h"
 #include "master/ops/maths.h"
+#include "master/ops/ordering.h"
 
 #include <math.h>
 
@@ -63,7 +64,7 @@ static Value *result(Op *op, Value *x) {
 }
 
 static Value *real_diagonal(Builder *b, Value *x) {
-    return build_convert(b, build_diagonal(b, x), dtype_component(dtype_of(x)));
+    return build_real_if_complex(b, build_diagonal(b, x));
 }
 
 // A matrix that is not positive definite gives NaN throughout its lower triangle.
@@ -157,37 +158,95 @@ static Value *lower_qr(Op *op) {
     return NULL;
 }
 
-static Value *cross_term(Builder *b, Value *x, Value *y, int first, int second) {
-    int last = rank_of(x) - 1;
-    Value *from_x = build_take(b, x, last, first % 3);
-    return build_multiply(b, from_x, build_take(b, y, last, second % 3));
+static void output_if(Op *op, const char *flag, Value *x) {
+    Type nothing = {dtype_of(op_input(op, 0)), DIMS(0)};
+    op_output(op, op_flag(op, flag) ? result(op, x) : build_full(op->b, nothing, 0));
 }
 
-static Value *lower_cross(Op *op) {
+static Value *lower_svd(Op *op) {
+    Value *x = input_matrices(op);
+    Svd svd = build_svd(op->b, x, op_flag(op, "full_matrices"));
+    op_output(op, result(op, build_convert(op->b, svd.values, dtype_of(x))));
+    output_if(op, "compute_uv", svd.u);
+    output_if(op, "compute_uv", svd.v);
+    return NULL;
+}
+
+// Once it is shifted so that no eigenvalue is negative, its singular vectors are its eigenvectors.
+static Value *lower_eigenvalues(Op *op) {
     Builder *b = op->b;
-    op_require_alike(op, 0, 2, KIND_NUMBER);
-    Value *x = op_input(op, 0), *y = op_input(op, 1);
-    if (!op_require(op, dims_equal(shape_of(x), shape_of(y)) && extent_of(x, -1) == 3,
-                    "the shapes must be the same, and end in 3"))
-        return NULL;
-    Value *parts[3];
-    for (int i = 0; i < 3; i++) {
-        Value *forward = cross_term(b, x, y, i + 1, i + 2);
-        parts[i] = build_subtract(b, forward, cross_term(b, x, y, i + 2, i + 1));
-    }
-    return build_stack(b, (Values){parts, 3}, rank_of(x) - 1);
+    Value *x = square(op, input_matrices(op));
+    Value *below = build_band(b, x, INT64_MIN, -1);
+    Value *diagonal =
+        build_convert(b, build_real_if_complex(b, build_band(b, x, 0, 0)), dtype_of(x));
+    x = build_add(b, build_add(b, below, build_adjoint(b, below)), diagonal);
+    Value *sums = build_reduce_keeping(b, build_magnitude(b, x), DIMS(2), COMBINE_SUM);
+    Value *shift =
+        build_convert(b, build_reduce_keeping(b, sums, DIMS(1), COMBINE_MAX), dtype_of(x));
+    shift = build_band(b, build_broadcast_like(b, shift, x), 0, 0);
+    Value *v = build_svd(b, build_subtract(b, shift, x), false).v;
+    Value *terms = build_multiply(b, build_conjugate(b, v), build_dot(b, x, v, false, false));
+    Value *values = build_real_if_complex(b, build_sum(b, terms, DIMS(1)));
+    Value *order = build_sort_order(b, build_value_key(b, values)); // rounding may disturb it
+    op_output(op, result(op, build_convert(b, build_along_rows(b, values, order), dtype_of(x))));
+    output_if(op, "compute_v", build_gather(b, v, order, 2, 1));
+    return NULL;
+}
+
+static Value *product(Builder *b, Value *x, Value *y) {
+    return build_dot(b, x, y, false, false);
+}
+
+// X such that (x x* + regulariser I) X = right.
+static Value *solve_normal_equations(Op *op, Value *x, Value *right) {
+    Builder *b = op->b;
+    Value *gram = product(b, x, build_adjoint(b, x));
+    Value *ridge = build_broadcast_like(b, build_convert(b, op_input(op, 2), dtype_of(x)), gram);
+    Value *lower = build_cholesky(b, build_add(b, gram, build_band(b, ridge, 0, 0)));
+    build_assert(b, build_above(b, real_diagonal(b, lower), 0),
+                 "the matrix lacks full rank; raise 'l2_regularizer', or turn 'fast' off");
+    return build_upper_solve(b, build_adjoint(b, lower), build_lower_solve(b, lower, right));
+}
+
+// Singular values that are lost in the largest's rounding count as zero.
+static Value *shortest_solution(Builder *b, Value *x, Value *right) {
+    Svd svd = build_svd(b, x, false);
+    double noise =
+        ldexp((double)extent_of(svd.values, 1), -float_fraction_bits(dtype_of(svd.values)));
+    Value *bound = build_times(b, build_slice_axis(b, svd.values, 1, 0, 1), noise);
+    Value *weights = build_override(b, build_less_equal(b, svd.values, bound), 0,
+                                    build_reciprocal(b, svd.values));
+    weights = build_insert_axis(b, build_convert(b, weights, dtype_of(x)), 2);
+    return product(b, svd.v,
+                   build_multiply(b, weights, product(b, build_adjoint(b, svd.u), right)));
+}
+
+static Value *lower_least_squares(Op *op) {
+    Builder *b = op->b;
+    Value *x = input_matrices(op), *right = input_unbroadcast_side(op, x),
+          *adjoint = build_adjoint(b, x);
+    op_require_rank(op, 2, 0, 0);
+    if (b->failed || is_empty(x) || is_empty(right))
+        return result(op, product(b, adjoint, right));
+    if (!op_flag(op, "fast"))
+        return result(op, shortest_solution(b, x, right));
+    if (extent_of(x, 1) >= extent_of(x, 2))
+        return result(op, solve_normal_equations(op, adjoint, product(b, adjoint, right)));
+    return result(op, product(b, adjoint, solve_normal_equations(op, x, right)));
 }
 
 const OpSpec linear_algebra_ops[] = {
     {"Cholesky", "input", "output", "", lower_cholesky},
-    {"Cross", "a b", "product", "", lower_cross},
     {"LogMatrixDeterminant", "input", "sign log_abs_determinant", "", lower_determinant},
     {"Lu", "input", "lu p", "output_idx_type=int32", lower_lu},
     {"MatrixDeterminant", "input", "output", "", lower_determinant},
     {"MatrixInverse", "input", "output", "adjoint=false", lower_inverse},
     {"MatrixSolve", "matrix rhs", "output", "adjoint=false", lower_solve},
+    {"MatrixSolveLs", "matrix rhs l2_regularizer", "output", "fast=true", lower_least_squares},
     {"MatrixTriangularSolve", "matrix rhs", "output", "lower=true adjoint=false",
      lower_triangular_solve},
     {"Qr", "input", "q r", "full_matrices=false", lower_qr},
+    {"SelfAdjointEigV2", "input", "e v", "compute_v=true", lower_eigenvalues},
+    {"Svd", "input", "s u v", "compute_uv=true full_matrices=false", lower_svd},
     {NULL},
 };

@@ -1,5 +1,5 @@
-// Matrix products.
-#include "master/ops/op.h"
+// Products of matrices, and of vectors in space.
+#include "master/ops/maths.h"
 
 // SparseMatMul is dense, and takes any mixture of float32 and bfloat16.
 static Value *lower_matmul(Op *op) {
@@ -46,10 +46,32 @@ static Value *lower_batch_matmul(Op *op) {
     return batched_product(op->b, x, y, adjoint_x, adjoint_y);
 }
 
+static Value *cross_term(Builder *b, Value *x, Value *y, int first, int second) {
+    int last = rank_of(x) - 1;
+    Value *from_x = build_take(b, x, last, first % 3);
+    return build_multiply(b, from_x, build_take(b, y, last, second % 3));
+}
+
+static Value *lower_cross(Op *op) {
+    Builder *b = op->b;
+    op_require_alike(op, 0, 2, KIND_NUMBER);
+    Value *x = op_input(op, 0), *y = op_input(op, 1);
+    if (!op_require(op, dims_equal(shape_of(x), shape_of(y)) && extent_of(x, -1) == 3,
+                    "the shapes must be the same, and end in 3"))
+        return NULL;
+    Value *parts[3];
+    for (int i = 0; i < 3; i++) {
+        Value *forward = cross_term(b, x, y, i + 1, i + 2);
+        parts[i] = build_subtract(b, forward, cross_term(b, x, y, i + 2, i + 1));
+    }
+    return build_stack(b, (Values){parts, 3}, rank_of(x) - 1);
+}
+
 const OpSpec product_ops[] = {
     {"BatchMatMul", "x y", "output", "adj_x=false adj_y=false", lower_batch_matmul},
     {"BatchMatMulV2", "x y", "output", "adj_x=false adj_y=false", lower_batch_matmul},
     {"BatchMatMulV3", "x y", "output", "Tout adj_x=false adj_y=false", lower_batch_matmul},
+    {"Cross", "a b", "product", "", lower_cross},
     {"MatMul", "a b", "product", "transpose_a=false transpose_b=false", lower_matmul, OP_SIZED},
     {"SparseMatMul", "a b", "product", "transpose_a=false transpose_b=false", lower_matmul,
      OP_SIZED, .variant = true},

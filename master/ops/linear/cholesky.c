@@ -6,7 +6,7 @@
 // The state is the factor left of column j, and the remainder from there on.
 static void factor_column(Builder *b, Value *j, Value **state) {
     Value *x = state[0], *column = build_line(b, x, 2, j);
-    Value *pivot = build_convert(b, build_line(b, column, 1, j), dtype_component(dtype_of(x)));
+    Value *pivot = build_real_if_complex(b, build_line(b, column, 1, j));
     Value *root =
         build_select(b, build_above(b, pivot, 0), build_root(b, pivot), build_like(b, pivot, NAN));
     root = build_convert(b, root, dtype_of(x));

@@ -1,8 +1,8 @@
-// Dense linear algebra on batches of matrices, [batch, rows, columns], none of them empty. The
-// dtype is float32, float64 or complex.
+// Dense linear algebra on batches of matrices, [batch, rows, columns]. The dtype is float32,
+// float64 or complex. Only QR and SVD take empty ones.
 //
-// Each algorithm is blocked. A loop takes a narrow panel column by column, and matrix products,
-// which split and run at full speed, do the rest. A program has a bounded number of panels.
+// All but SVD are blocked. A loop takes a narrow panel column by column, and matrix products, which
+// split and run at full speed, do the rest. A program has a bounded number of panels.
 #pragma once
 
 #include "master/ops/formulas.h"
@@ -34,4 +34,14 @@ typedef struct {
 
 Qr build_qr(Builder *b, Value *x, int64_t columns);
 
+// x = U diag(values) V*. U and V are square if `full`, and else have a column for each value.
+typedef struct {
+    Value *values; // real, and descending
+    Value *u;
+    Value *v;
+} Svd;
+
+Svd build_svd(Builder *b, Value *x, bool full);
+
 Value *build_adjoint(Builder *b, Value *x);
+Value *build_real_if_complex(Builder *b, Value *x); // its real part

@@ -39,3 +39,7 @@ Value *build_identity_like(Builder *b, const Value *x) {
 Value *build_adjoint(Builder *b, Value *x) {
     return build_conjugate(b, build_matrix_transpose(b, x));
 }
+
+Value *build_real_if_complex(Builder *b, Value *x) {
+    return is_kind(x, KIND_COMPLEX) ? build_real_part(b, x) : x;
+}

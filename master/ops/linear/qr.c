@@ -7,22 +7,19 @@ typedef struct {
     Value *t;
 } Reflector;
 
-static Value *real_part(Builder *b, Value *x) {
-    return build_convert(b, x, dtype_component(dtype_of(x)));
-}
-
 // Reflects column j onto the diagonal by I - tau v v*, and keeps v below it; v[j] is 1. The state
 // is the transposed panel, and the taus as [batch, columns, 1].
 static void reflect_column(Builder *b, Value *j, Value **state) {
     Value *x = state[0], *column = build_line(b, x, 1, j), *place = build_places(b, column, 2);
     Value *is_head = build_equal(b, place, j), *is_tail = build_less(b, j, place);
     Value *head = build_line(b, column, 2, j), *zero = build_like(b, x, 0);
-    Value *squares = real_part(b, build_multiply(b, column, build_conjugate(b, column)));
+    Value *squares =
+        build_real_if_complex(b, build_multiply(b, column, build_conjugate(b, column)));
     Value *tail = build_override(b, build_not(b, is_tail), 0, squares);
     tail = build_reduce_keeping(b, tail, DIMS(2), COMBINE_SUM);
     Value *norm = build_root(b, build_add(b, tail, build_line(b, squares, 2, j)));
-    Value *image =
-        build_select(b, build_below(b, real_part(b, head), 0), norm, build_negate(b, norm));
+    Value *image = build_select(b, build_below(b, build_real_if_complex(b, head), 0), norm,
+                                build_negate(b, norm));
     image = build_convert(b, image, dtype_of(x));
     Value *is_real = build_equal(b, head, build_conjugate(b, head));
     Value *stays = build_and(b, build_is(b, tail, 0), is_real);
