@@ -244,12 +244,16 @@ Value *build_gather(Builder *b, Value *x, Value *index, int axis, int batch_axes
 }
 
 Value *build_gather_at(Builder *b, Value *x, Values indices, int axis, int batch_axes) {
-    // Clamping needs an element to land on; the index's own check reports the fault.
+    // Clamping needs an element to land on; the index's own check, which is kept although any
+    // index then gives the same, reports the fault.
     Dims shape = x->type.shape;
     for (int i = MAX(axis, 0); i < MIN(axis + indices.count, shape.rank); i++)
         shape.at[i] = MAX(shape.at[i], 1);
-    if (!dims_equal(shape, x->type.shape))
+    if (!dims_equal(shape, x->type.shape)) {
         x = build_full(b, (Type){x->type.dtype, shape}, 0);
+        for (int i = 0; i < indices.count; i++)
+            build_node(b, &prim_keep, NULL, VALUES(indices.at[i]), (Regions){0});
+    }
     Values operands = NO_VALUES;
     LIST_PUSH(b->program->arena, &operands, x);
     for (int i = 0; i < indices.count; i++)

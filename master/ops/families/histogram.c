@@ -75,13 +75,14 @@ static Value *lower_histogram(Op *op) {
     op_require_rank(op, 2, 0, 0);
     int64_t bins = op_input_int(op, 2);
     op_require(op, bins > 0, "'nbins' must be positive");
-    Value *low = build_take(b, range, 0, 0);
-    build_assert(b, build_less(b, low, build_take(b, range, 0, 1)), "'value_range' must ascend");
+    range = build_convert(b, range, DTYPE_F64);
+    Value *low = build_take(b, range, 0, 0), *high = build_take(b, range, 0, 1);
+    build_assert(b, build_less(b, low, high), "'value_range' must ascend");
     Value *count = build_real(b, DTYPE_F64, (double)bins);
-    Value *ends = build_divide(b, build_convert(b, range, DTYPE_F64), count);
-    Value *width = build_subtract(b, build_take(b, ends, 0, 1), build_take(b, ends, 0, 0));
+    Value *start = build_divide(b, low, count);
+    Value *width = build_subtract(b, build_divide(b, high, count), start);
     x = build_check(b, build_equal(b, x, x), x, "a value is NaN");
-    Value *offset = build_convert(b, build_subtract(b, build_maximum(b, x, low), low), DTYPE_F64);
+    Value *offset = build_subtract(b, build_convert(b, x, DTYPE_F64), low);
     Value *bin = build_between(b, build_divide(b, offset, width), 0, (double)bins - 1);
     return build_occurrences(b, build_convert(b, bin, DTYPE_I64), bins, op_dtype(op, "dtype"));
 }
