@@ -137,6 +137,13 @@ static bool parse_fetch(Options *options, void *field, const char *text, Error *
     return true;
 }
 
+static bool parse_trace(Options *options, void *field, const char *text, Error *error) {
+    // Such a name is a slip that would overwrite the model or a feed.
+    if (g_regex_match_simple("\\.(pb|pbtxt|npy|csv)$", text, G_REGEX_CASELESS, 0))
+        return expected("a name for a JSON file, such as trace.json", error);
+    return parse_path(options, field, text, error);
+}
+
 #define JOBS (COMMAND_RUN | COMMAND_PLAN)
 #define RUNS (COMMAND_RUN | COMMAND_SERVE)
 #define COMPILES (JOBS | COMMAND_SERVE)
@@ -155,6 +162,8 @@ const Option option_table[] = {
     {"--steps", "N", COMMAND_RUN, parse_steps, AT(steps),
      "run N steps, and fetch from the last (default 1)"},
     {"--time", NULL, COMMAND_RUN, parse_flag, AT(time), "print how long set-up and steps took"},
+    {"--trace", "FILE", COMMAND_RUN, parse_trace, AT(trace),
+     "write what each worker did, as a Chrome trace"},
     {"--json", NULL, COMMAND_PLAN, parse_flag, AT(json), "print the plan as JSON"},
     {"--dump", "DIR", COMMAND_PLAN, parse_path, AT(dump),
      "write the program after each pass, and each kernel"},

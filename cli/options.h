@@ -56,6 +56,7 @@ struct Options {
     Names targets;
     int64_t steps;
     const char *dump;
+    const char *trace;
     int workers; // 0 without -n
     WorkerOptions worker;
     ServeOptions serve;

@@ -2,9 +2,19 @@
 #include "cli/job.h"
 #include "cli/outputs.h"
 #include "cli/stopwatch.h"
+#include "master/report/chrome_trace.h"
 #include "master/report/tensor_text.h"
 #include "master/session/rehearsal.h"
 #include "master/session/session.h"
+
+// The fetches, and then the trace.
+static Outputs *create_outputs(const Options *options, Error *error) {
+    NamedArguments files = {0};
+    for (int i = 0; i < options->fetches.count; i++)
+        LIST_PUSH(options->arena, &files, options->fetches.at[i]);
+    LIST_PUSH(options->arena, &files, ((NamedArgument){"--trace", options->trace}));
+    return outputs_create(&files, error);
+}
 
 bool run_check(const Options *options, Error *error) {
     // An arena of its own, so that the launcher does not hold the model while the job runs.
@@ -12,7 +22,7 @@ bool run_check(const Options *options, Error *error) {
     Options local = *options;
     local.arena = arena;
     Job job;
-    g_autoptr(Outputs) outputs = outputs_create(&options->fetches, error);
+    g_autoptr(Outputs) outputs = create_outputs(options, error);
     return outputs && job_read(&job, &local, error) &&
            rehearse_imports(job.model, job.requests.at, job.requests.count, error);
 }
@@ -49,17 +59,28 @@ static bool describe_fetch(const Call *call, int fetch, const char *name, GStrin
     return true;
 }
 
-static bool save_fetch(const Call *call, int fetch, const char *path, Outputs *outputs,
-                       Error *error) {
-    const char *draft = outputs_draft(outputs, fetch, error);
-    if (!draft)
-        return false;
-    if (call_save(call, fetch, draft, error))
-        return true;
-    // The user knows the file by the name that they gave it.
+// The user knows the file by the name that they gave it.
+static bool fail_to_write(const char *draft, const char *path, Error *error) {
     g_autoptr(GString) message = g_string_new(error->message);
     g_string_replace(message, draft, path, 0);
     return FAIL(error, error->code, "%s", message->str);
+}
+
+static bool save_fetch(const Call *call, int fetch, const char *path, Outputs *outputs,
+                       Error *error) {
+    const char *draft = outputs_draft(outputs, fetch, error);
+    return draft && (call_save(call, fetch, draft, error) || fail_to_write(draft, path, error));
+}
+
+static bool save_trace(const Options *options, Workers *workers, Outputs *outputs, Error *error) {
+    g_autoptr(Arena) arena = arena_create();
+    Events trace = workers_end_trace(workers, arena);
+    if (trace.dropped > 0)
+        tell("note: the trace is full, and lacks its first %" G_GINT64_FORMAT " events",
+             trace.dropped);
+    const char *draft = outputs_draft(outputs, options->fetches.count, error);
+    return draft && (chrome_trace_write(&trace, workers_shape(workers).workers, draft, error) ||
+                     fail_to_write(draft, options->trace, error));
 }
 
 static bool deliver(const Call *call, const NamedArguments *fetches, Outputs *outputs,
@@ -73,16 +94,18 @@ static bool deliver(const Call *call, const NamedArguments *fetches, Outputs *ou
     for (int i = 0; i < fetches->count; i++)
         if (fetches->at[i].path && !save_fetch(call, i, fetches->at[i].path, outputs, error))
             return false;
-    return outputs_publish(outputs, error);
+    return true;
 }
 
 bool run_perform(const Options *options, Workers *workers, Error *error) {
     Job job;
-    g_autoptr(Outputs) outputs = outputs_create(&options->fetches, error);
+    g_autoptr(Outputs) outputs = create_outputs(options, error);
     if (!outputs || !job_read(&job, options, error))
         return false;
     Target target = job_target(options, workers_shape(workers));
     g_autoptr(Session) session = session_create(workers, job.model, &target);
+    if (options->trace)
+        workers_begin_trace(workers);
     int last = job.requests.count - 1;
     for (int i = 0; i < last; i++)
         if (!initialise(session, &job.requests.at[i], error))
@@ -92,5 +115,7 @@ bool run_perform(const Options *options, Workers *workers, Error *error) {
         return false;
     for (int i = 0; i < job.notes.count; i++)
         tell("note: %s", job.notes.at[i]);
-    return run_steps(call, options, error) && deliver(call, &options->fetches, outputs, error);
+    return run_steps(call, options, error) && deliver(call, &options->fetches, outputs, error) &&
+           (!options->trace || save_trace(options, workers, outputs, error)) &&
+           outputs_publish(outputs, error);
 }

@@ -5,6 +5,7 @@
 // order fails on all of them or on none; the error is the lowest failing rank's.
 #pragma once
 
+#include "common/events/event.h"
 #include "common/ir/ir.h"
 
 typedef struct Workers Workers;
@@ -76,6 +77,11 @@ void workers_pin_thread(Workers *workers, bool pinned);
 
 // Frees a tensor or a program.
 void workers_drop(Workers *workers, Handle handle);
+
+// Between these, each worker records all that it does. The events are in the order of ranks, and
+// their times are on the master's clock.
+void workers_begin_trace(Workers *workers);
+Events workers_end_trace(Workers *workers, Arena *arena);
 
 // Writes a compiled program's kernels into a folder as LLVM IR. Needs no cluster.
 bool workers_dump_kernels(const Program *program, const char *folder, Error *error);

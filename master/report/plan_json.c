@@ -1,28 +1,17 @@
 #include "master/report/plan.h"
 
-#include <cJSON.h>
-
-static void add_text(cJSON *object, const char *key, const char *text) {
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-    cJSON_AddItemToObject(object, key, valid ? cJSON_CreateString(valid) : cJSON_CreateNull());
-}
-
-static cJSON *append_object(cJSON *list) {
-    cJSON *object = cJSON_CreateObject();
-    cJSON_AddItemToArray(list, object);
-    return object;
-}
+#include "master/report/json.h"
 
 static cJSON *append_tensor(cJSON *list, const char *kind, const PlanTensor *tensor, int workers) {
     const Value *value = tensor->value;
-    cJSON *object = append_object(list);
-    add_text(object, "kind", kind);
-    add_text(object, "name", tensor->name);
-    add_text(object, "dtype", dtype_name(value->type.dtype));
+    cJSON *object = json_append_object(list);
+    json_add_text(object, "kind", kind);
+    json_add_text(object, "name", tensor->name);
+    json_add_text(object, "dtype", dtype_name(value->type.dtype));
     cJSON *shape = cJSON_AddArrayToObject(object, "shape");
     for (int i = 0; i < value->type.shape.rank; i++)
         cJSON_AddItemToArray(shape, cJSON_CreateNumber((double)value->type.shape.at[i]));
-    add_text(object, "layout", layout_text(value->layout).text);
+    json_add_text(object, "layout", layout_text(value->layout).text);
     cJSON_AddNumberToObject(object, "bytes", (double)type_bytes(value->type));
     cJSON_AddNumberToObject(object, "bytes_per_worker",
                             (double)layout_bytes(value->type, value->layout, workers));
@@ -42,7 +31,7 @@ static void add_steps(cJSON *root, const Plan *plan) {
     for (int i = 0; i < plan->steps.count; i++) {
         const PlanStep *step = &plan->steps.at[i];
         if (step->kind == STEP_STAGE) {
-            cJSON *stage = append_object(stages);
+            cJSON *stage = json_append_object(stages);
             cJSON_AddNumberToObject(stage, "step", i);
             cJSON_AddNumberToObject(stage, "extent", (double)step->extent);
             cJSON_AddNumberToObject(stage, "block", (double)step->block);
@@ -52,11 +41,11 @@ static void add_steps(cJSON *root, const Plan *plan) {
             bool moves = step->kind == STEP_COLLECTIVE;
             cJSON *object = append_tensor(moves ? collectives : tensors, step->what, tensor,
                                           plan->target.workers);
-            add_text(object, "op", tensor->op);
+            json_add_text(object, "op", tensor->op);
             cJSON_AddNumberToObject(object, "step", i);
             cJSON_AddNumberToObject(object, "depth", step->depth);
             if (moves)
-                add_text(object, "from", layout_text(step->node->operands.at[j]->layout).text);
+                json_add_text(object, "from", layout_text(step->node->operands.at[j]->layout).text);
             else
                 cJSON_AddBoolToObject(object, "blocked", tensor->blocked);
         }
@@ -73,9 +62,5 @@ char *plan_to_json(const Plan *plan) {
     add_ports(root, "inputs", &plan->inputs, plan->target.workers);
     add_ports(root, "outputs", &plan->outputs, plan->target.workers);
     add_steps(root, plan);
-    char *printed = cJSON_Print(root);
-    char *text = g_strconcat(printed, "\n", NULL);
-    cJSON_free(printed);
-    cJSON_Delete(root);
-    return text;
+    return json_finish(root, true);
 }

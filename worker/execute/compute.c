@@ -32,6 +32,7 @@ typedef struct {
     Argument *arguments;
     int argument_count;
     AccumulatedList reset_each_part;
+    Label *label;
 } Task;
 
 typedef struct {
@@ -45,6 +46,7 @@ typedef struct {
     int64_t cells;
     int64_t cell_bytes;
     bool has_run;
+    int64_t *busy; // while a stage is traced: nanoseconds, by thread and task
 } Compute;
 
 // Cell 0 accumulates in the result itself.
@@ -91,6 +93,21 @@ static void run_part(const Compute *c, const Task *task, int64_t part, int64_t c
     }
 }
 
+// Threads' rows of `busy` are at least a cache line apart.
+static int64_t *busy_row(const Compute *c, int thread) {
+    return c->busy + (int64_t)thread * (c->tasks.count + MEMORY_ALIGNMENT / (int)sizeof *c->busy);
+}
+
+static void run_timed_block(const Compute *c, int64_t part, int64_t cell, int thread) {
+    int64_t start = event_clock();
+    for (int t = 0; t < c->tasks.count; t++) {
+        run_part(c, &c->tasks.at[t], part, cell, thread);
+        int64_t end = event_clock();
+        busy_row(c, thread)[t] += end - start;
+        start = end;
+    }
+}
+
 static void run_cell(void *context, int64_t cell, int thread) {
     const Compute *c = context;
     reset_all(c, &c->partials, cell, thread);
@@ -98,7 +115,9 @@ static void run_cell(void *context, int64_t cell, int thread) {
     for (int64_t part = cell * c->parts_per_cell; part < end; part++) {
         if (thread == 0)
             cluster_progress(c->executor->cluster, c->tasks.at[0].job->node->origin.name);
-        for (int t = 0; t < c->tasks.count; t++)
+        if (c->busy)
+            run_timed_block(c, part, cell, thread);
+        for (int t = 0; !c->busy && t < c->tasks.count; t++)
             run_part(c, &c->tasks.at[t], part, cell, thread);
     }
 }
@@ -147,6 +166,29 @@ static bool run_compute(Instruction *instruction, Executor *executor, Error *err
     return true;
 }
 
+// A trace shows the nodes of a stage one after another, each for its share of the threads' time.
+static bool run_stage(Instruction *instruction, Executor *executor, Error *error) {
+    const Recorder *recorder = executor->recorder;
+    if (!recorder->tracing)
+        return run_compute(instruction, executor, error);
+    Compute *c = (Compute *)instruction;
+    int threads = pool_threads(executor->pool);
+    c->busy =
+        g_malloc0_n((gsize)threads, (gsize)c->tasks.count * sizeof *c->busy + MEMORY_ALIGNMENT);
+    int64_t start = event_clock();
+    bool ok = run_compute(instruction, executor, error);
+    for (int t = 0; t < c->tasks.count; t++) {
+        Event event = recorder_stamp(recorder, label_event(c->tasks.at[t].label), start);
+        for (int thread = 0; thread < threads; thread++)
+            event.busy += busy_row(c, thread)[t];
+        event.duration = event.busy / MIN(threads, c->cells);
+        start += event.duration;
+        journal_add(recorder->trace, &event);
+    }
+    g_clear_pointer(&c->busy, g_free);
+    return ok;
+}
+
 static Argument argument_for(const Assembler *a, const Job *job, int buffer) {
     const Value *value = job_buffer(job, buffer);
     const Dims *strides = &job->strides[buffer];
@@ -193,6 +235,8 @@ static bool add_task(Assembler *a, Compute *c, const Node *node, Error *error) {
                  .argument_count = node->operands.count + node->results.count};
     if (!task.routine)
         return FAIL(error, ERROR_INTERNAL, "%s was not compiled", node->primitive->name);
+    EventKind kind = node->primitive == &prim_fusion ? EVENT_KERNEL : EVENT_LIBRARY;
+    task.label = label_create(a, node, (Event){kind});
     task.arguments = ARENA_ARRAY(a->arena, Argument, task.argument_count);
     for (int i = 0; i < task.argument_count; i++)
         task.arguments[i] = argument_for(a, job, i);
@@ -220,6 +264,10 @@ Instruction *assemble_compute(Assembler *a, const Node *node, Error *error) {
     for (int n = 0; n < nodes.count; n++)
         if (nodes.at[n]->primitive->class != CLASS_VIEW && !add_task(a, c, nodes.at[n], error))
             return NULL;
+    if (c->tasks.count == 1)
+        c->instruction.label = c->tasks.at[0].label;
+    else
+        c->instruction = (Instruction){run_stage, label_create(a, node, (Event){EVENT_STAGE})};
     c->cells = MAX(divide_up(c->parts, c->parts_per_cell), 1);
     a->partial_bytes = MAX(a->partial_bytes, (c->cells - 1) * c->cell_bytes);
     return &c->instruction;

@@ -5,9 +5,21 @@
 #include "worker/collectives/exchange.h"
 #include "worker/execute/instruction.h"
 
+static bool run_instruction(Instruction *instruction, Executor *executor, Error *error) {
+    const Recorder *recorder = executor->recorder;
+    if (!recorder->tracing || !instruction->label)
+        return instruction->run(instruction, executor, error);
+    Event event = label_event(instruction->label);
+    int64_t start = event_clock();
+    bool ok = instruction->run(instruction, executor, error);
+    event = recorder_stamp(recorder, event, start);
+    journal_add(recorder->trace, &event);
+    return ok;
+}
+
 bool run_instructions(Instructions instructions, Executor *executor, Error *error) {
     for (int i = 0; i < instructions.count; i++)
-        if (!instructions.at[i]->run(instructions.at[i], executor, error))
+        if (!run_instruction(instructions.at[i], executor, error))
             return false;
     return true;
 }
@@ -32,7 +44,13 @@ static bool run_agreement(Instruction *instruction G_GNUC_UNUSED, Executor *exec
     return agree(executor, NULL, error);
 }
 
-static Instruction agreement = {run_agreement};
+static Instruction *assemble_agreement(const Assembler *a) {
+    Instruction *agreement = ARENA_NEW(a->arena, Instruction);
+    agreement->run = run_agreement;
+    if (a->program->workers > 1)
+        agreement->label = label_create(a, NULL, (Event){EVENT_AGREEMENT, .name = "agreement"});
+    return agreement;
+}
 
 typedef struct {
     Instruction instruction;
@@ -129,12 +147,20 @@ static void release_exchange(void *exchange) {
     exchange_free(exchange);
 }
 
+static Label *label_collective(const Assembler *a, const Node *node, const char *half) {
+    Event event = {EVENT_COLLECTIVE,
+                   .op = arena_printf(a->arena, "%s %s", node->primitive->name, half)};
+    for (int i = 0; i < node->operands.count; i++)
+        event.bytes += type_bytes(operand_type(node, i));
+    return label_create(a, node, event);
+}
+
 static bool add_collective(Sequence *s, const Node *node, Error *error) {
     Assembler *a = s->assembler;
     int count = node->operands.count;
     Collective *c = ARENA_NEW(a->arena, Collective);
-    *c = (Collective){{start_collective},
-                      {finish_collective},
+    *c = (Collective){{start_collective, label_collective(a, node, "start")},
+                      {finish_collective, label_collective(a, node, "finish")},
                       node,
                       .addresses = ARENA_ARRAY(a->arena, Address, 2 * count),
                       .buffers = ARENA_ARRAY(a->arena, void *, 2 * count)};
@@ -180,7 +206,7 @@ static bool add_branching(Sequence *s, const Node *node, Error *error) {
     Assembler *a = s->assembler;
     bool loops = node->primitive == &prim_while;
     Branching *b = ARENA_NEW(a->arena, Branching);
-    *b = (Branching){{loops ? run_while : run_case},
+    *b = (Branching){{loops ? run_while : run_case, label_create(a, node, (Event){EVENT_CONTROL})},
                      node,
                      address_of(a, node->operands.at[0]),
                      .regions = ARENA_ARRAY(a->arena, Instructions, node->regions.count)};
@@ -209,7 +235,7 @@ static bool add_node(Sequence *s, const Node *node, Error *error) {
     finish_for(s, node);
     if (s->checked && writes_variable(node)) {
         finish_until(s, s->started.count);
-        append(s, &agreement);
+        append(s, assemble_agreement(s->assembler));
         s->checked = false;
     }
     s->checked |= node_contains(node, &prim_check);
@@ -241,6 +267,6 @@ static bool assemble_region(Assembler *a, const Region *region, Instructions *li
 bool assemble_program(Assembler *a, Instructions *instructions, Error *error) {
     if (!assemble_region(a, a->program->main, instructions, error))
         return false;
-    LIST_PUSH(a->arena, instructions, &agreement);
+    LIST_PUSH(a->arena, instructions, assemble_agreement(a));
     return true;
 }

@@ -42,7 +42,7 @@ Instruction *assemble_copy(Assembler *a, const Node *node) {
     int workers = a->program->workers;
     Copy *copy = ARENA_NEW(a->arena, Copy);
     *copy = (Copy){
-        {run_copy},
+        {run_copy, label_create(a, node, (Event){EVENT_COPY})},
         address_of(a, from),
         address_of(a, to),
         layout_view(from->type, from->layout, a->rank, workers, NULL),

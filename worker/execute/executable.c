@@ -13,11 +13,12 @@ struct Executable {
     Instructions instructions;
 };
 
-Executor *executor_create(Cluster *cluster, Pool *pool) {
+Executor *executor_create(Cluster *cluster, Pool *pool, Recorder *recorder) {
     Executor *executor = g_new(Executor, 1);
     *executor = (Executor){
         .cluster = cluster,
         .pool = pool,
+        .recorder = recorder,
         .kernels = kernel_cache_create(),
         .threads = g_aligned_alloc0((gsize)pool_threads(pool), sizeof(Thread), _Alignof(Thread))};
     return executor;

@@ -4,13 +4,14 @@
 #include "common/ir/ir.h"
 #include "worker/collectives/cluster.h"
 #include "worker/cpu/pool.h"
+#include "worker/execute/recorder.h"
 
 // What all of a worker's programs share: its threads, its kernels and its working memory.
 typedef struct Executor Executor;
 typedef struct Executable Executable;
 
-// Borrows the cluster and the pool. Call it, and all below, on the thread that made the pool.
-Executor *executor_create(Cluster *cluster, Pool *pool);
+// Borrows all three. Call it, and all below, on the thread that made the pool.
+Executor *executor_create(Cluster *cluster, Pool *pool, Recorder *recorder);
 void executor_free(Executor *executor);
 
 // The working memory that the executor would hold after loading `program`, or now if that is NULL.

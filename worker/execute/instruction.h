@@ -21,6 +21,7 @@ typedef struct {
 struct Executor {
     Cluster *cluster;
     Pool *pool;
+    Recorder *recorder;
     KernelCache *kernels;
     Workspace memory;
     Workspace partials; // of a stage's cells
@@ -36,12 +37,14 @@ typedef struct {
     char *constant;
 } Address;
 
+typedef struct Label Label;
 typedef struct Instruction Instruction;
 typedef LIST(Instruction *) Instructions;
 
 // The first member of each kind of instruction. Only an agreement can fail, and then on all ranks.
 struct Instruction {
     bool (*run)(Instruction *instruction, Executor *executor, Error *error);
+    Label *label; // NULL leaves it out of traces
 };
 
 // The state of turning one program into instructions.
@@ -60,6 +63,10 @@ typedef struct {
 
 Address address_of(const Assembler *assembler, const Value *value);
 char *address_resolve(const Executor *executor, const Address *address, int thread);
+
+// Names the event after the node, if there is one.
+Label *label_create(const Assembler *assembler, const Node *node, Event event);
+Event label_event(Label *label);
 
 // For a stage, or a node that has a routine.
 Instruction *assemble_compute(Assembler *assembler, const Node *node, Error *error);

@@ -6,20 +6,54 @@ static bool obey_drop(Store *store, const Order *order, G_GNUC_UNUSED void *whol
     return true;
 }
 
-static Obedience *const obediences[] = {
-    [SHOAL__ORDER__KIND__PUT] = obey_put,
-    [SHOAL__ORDER__KIND__READ_NPY] = obey_read_npy,
-    [SHOAL__ORDER__KIND__GET] = obey_get,
-    [SHOAL__ORDER__KIND__WRITE_NPY] = obey_write_npy,
-    [SHOAL__ORDER__KIND__RELAYOUT] = obey_relayout,
-    [SHOAL__ORDER__KIND__LOAD] = obey_load,
-    [SHOAL__ORDER__KIND__RUN] = obey_run,
-    [SHOAL__ORDER__KIND__DROP] = obey_drop,
+// The master learns that every worker has recorded all that came before.
+static bool obey_trace(Store *store, const Order *order, G_GNUC_UNUSED void *whole, Error *error) {
+    store->recorder->tracing = order->tracing;
+    return all_succeed(store, true, error);
+}
+
+typedef struct {
+    Obedience *obey;
+    Event event; // it is not recorded if it has no name
+    bool precedes_step;
+} Duty;
+
+#define TRANSFER(what, source, target)                                                             \
+    { EVENT_TRANSFER, .from = (source), .to = (target), .name = (what), .op = (what) }
+
+static const Duty duties[] = {
+    [SHOAL__ORDER__KIND__PUT] = {obey_put, TRANSFER("put", 0, EVERY_RANK), true},
+    [SHOAL__ORDER__KIND__READ_NPY] = {obey_read_npy, TRANSFER("read", NO_RANK, EVERY_RANK), true},
+    [SHOAL__ORDER__KIND__GET] = {obey_get, TRANSFER("get", EVERY_RANK, 0)},
+    [SHOAL__ORDER__KIND__WRITE_NPY] = {obey_write_npy, TRANSFER("write", EVERY_RANK, NO_RANK)},
+    [SHOAL__ORDER__KIND__RELAYOUT] = {obey_relayout, TRANSFER("relayout", EVERY_RANK, EVERY_RANK),
+                                      true},
+    [SHOAL__ORDER__KIND__LOAD] = {obey_load, {EVENT_ORDER, .name = "load"}, true},
+    [SHOAL__ORDER__KIND__RUN] = {obey_run, {EVENT_ORDER, .name = "step"}},
+    [SHOAL__ORDER__KIND__DROP] = {obey_drop},
+    [SHOAL__ORDER__KIND__TRACE] = {obey_trace},
 };
 
+static void record(const Store *store, const Duty *duty, const Order *order, int64_t start) {
+    const Recorder *recorder = store->recorder;
+    Event event = recorder_stamp(recorder, duty->event, start);
+    event.step += duty->precedes_step;
+    Error error;
+    const Shard *shard =
+        event.kind == EVENT_TRANSFER ? store_shard(store, order->handle, &error) : NULL;
+    event.bytes = shard ? type_bytes(shard->type) : 0;
+    journal_add(recorder->trace, &event);
+}
+
 bool obey(Store *store, const Order *order, void *whole, Error *error) {
+    const Duty *duty = &duties[order->kind];
+    bool recorded = store->recorder->tracing && duty->event.name;
+    int64_t start = recorded ? event_clock() : 0;
+    store->recorder->step += order->kind == SHOAL__ORDER__KIND__RUN;
     cluster_set_busy(store->cluster, true);
-    bool ok = obediences[order->kind](store, order, whole, error);
+    bool ok = duty->obey(store, order, whole, error);
     cluster_set_busy(store->cluster, false);
+    if (recorded)
+        record(store, duty, order, start);
     return ok;
 }

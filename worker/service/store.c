@@ -20,11 +20,12 @@ static void free_shard(void *object) {
     g_free(object);
 }
 
-Store *store_create(Cluster *cluster, Pool *pool, int64_t memory_limit) {
+Store *store_create(Cluster *cluster, Pool *pool, Recorder *recorder, int64_t memory_limit) {
     Store *store = g_new(Store, 1);
     *store = (Store){
         .cluster = cluster,
-        .executor = executor_create(cluster, pool),
+        .recorder = recorder,
+        .executor = executor_create(cluster, pool, recorder),
         .memory_limit = memory_limit,
         .shards = g_hash_table_new_full(NULL, NULL, NULL, free_shard),
         .programs = g_hash_table_new_full(NULL, NULL, NULL, free_loaded),

@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     Cluster *cluster;
+    Recorder *recorder;
     Executor *executor;
     int64_t memory_limit;
     int64_t tensor_bytes;
@@ -32,8 +33,8 @@ typedef struct {
     GHashTable *programs;
 } Store;
 
-// Borrows the cluster and the pool.
-Store *store_create(Cluster *cluster, Pool *pool, int64_t memory_limit);
+// Borrows the cluster, the pool and the recorder.
+Store *store_create(Cluster *cluster, Pool *pool, Recorder *recorder, int64_t memory_limit);
 void store_free(Store *store);
 
 // The contents are undefined. The shard counts against the limit until shard_free, or until it is

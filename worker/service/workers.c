@@ -3,20 +3,25 @@
 
 #include "common/ir/text.h"
 #include "worker/service/obey.h"
+#include "worker/service/observe.h"
 
 struct Workers {
     Cluster *cluster;
     Pool *pool;
     Store *store;
     Channel *channel;
+    Recorder *recorder;
+    Inquiries *inquiries;
     ClusterShape shape;
     Handle next_handle;
     bool released; // from workers_serve
 };
 
 static void free_workers(Workers *workers) {
+    inquiries_close(workers->inquiries);
     channel_free(workers->channel);
     store_free(workers->store);
+    recorder_free(workers->recorder);
     pool_free(workers->pool);
     cluster_stop(workers->cluster);
     g_free(workers);
@@ -32,15 +37,19 @@ Workers *workers_start(const WorkerOptions *options, Error *error) {
     Cluster *cluster = cluster_start(&link, error);
     if (!cluster)
         return NULL;
+    Recorder *recorder = recorder_create(cluster_rank(cluster));
+    // Before the pool, whose pinning the thread would inherit.
+    Inquiries *inquiries = inquiries_open(cluster, answer_inquiry, recorder);
     Pool *pool = pool_create(options->threads, cluster_local_rank(cluster),
                              cluster_local_size(cluster), error);
     Workers *workers = g_new(Workers, 1);
-    *workers = (Workers){cluster, pool, .channel = channel_create(cluster), .next_handle = 1};
+    *workers = (Workers){cluster,  pool,      .channel = channel_create(cluster),
+                         recorder, inquiries, .next_handle = 1};
     if (!cluster_agree(cluster, pool != NULL, NULL, error)) {
         free_workers(workers);
         return NULL;
     }
-    workers->store = store_create(cluster, pool, options->memory_limit);
+    workers->store = store_create(cluster, pool, recorder, options->memory_limit);
     workers->shape = (ClusterShape){
         .workers = cluster_size(cluster),
         .threads = (int)cluster_minimum(cluster, pool_threads(pool)),
@@ -232,4 +241,20 @@ void workers_cancel(Workers *workers, bool cancelled) {
 
 void workers_pin_thread(Workers *workers, bool pinned) {
     pool_pin_caller(workers->pool, pinned);
+}
+
+static void set_tracing(Workers *workers, bool tracing) {
+    Order order = order_for(SHOAL__ORDER__KIND__TRACE, 0);
+    order.tracing = tracing;
+    Error error;
+    give(workers, &order, NULL, &error);
+}
+
+void workers_begin_trace(Workers *workers) {
+    set_tracing(workers, true);
+}
+
+Events workers_end_trace(Workers *workers, Arena *arena) {
+    set_tracing(workers, false);
+    return ask_for_traces(workers->inquiries, workers->shape.workers, arena);
 }
