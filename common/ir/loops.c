@@ -1,6 +1,6 @@
 #include "common/ir/loops.h"
 
-void build_loop(Builder *b, Value *go, LoopPass pass, void *context, Values state, int carried) {
+void build_while(Builder *b, Value *go, LoopPass pass, void *context, Values state, int carried) {
     if (b->failed)
         return;
     Arena *arena = b->program->arena;
@@ -42,8 +42,8 @@ void build_repetition(Builder *b, int64_t count, LoopBody body, Values state, in
     LIST_PUSH(b->program->arena, &counted, build_integer(b, DTYPE_I64, 0));
     for (int i = 0; i < state.count; i++)
         LIST_PUSH(b->program->arena, &counted, state.at[i]);
-    build_loop(b, build_integer(b, DTYPE_BOOL, true), counted_pass, &(Repetition){body, count},
-               counted, 1 + carried);
+    build_while(b, build_integer(b, DTYPE_BOOL, true), counted_pass, &(Repetition){body, count},
+                counted, 1 + carried);
     for (int i = 0; i < carried; i++)
         state.at[i] = counted.at[1 + i];
 }

@@ -9,7 +9,7 @@
 typedef Value *(*LoopPass)(Builder *b, Value **state, void *context);
 
 // `go`, a boolean scalar, says whether there is a first pass.
-void build_loop(Builder *b, Value *go, LoopPass pass, void *context, Values state, int carried);
+void build_while(Builder *b, Value *go, LoopPass pass, void *context, Values state, int carried);
 
 // A pass of a loop that runs `count` times. `counter` is an int64 scalar that starts at 0.
 typedef void (*LoopBody)(Builder *b, Value *counter, Value **state);

@@ -141,8 +141,8 @@ static Value *pass_while_unfinished(Builder *b, Value **state, void *pass) {
 }
 
 void build_iteration(Builder *b, Pass pass, Values state, int carried) {
-    build_loop(b, build_integer(b, DTYPE_BOOL, true), pass_while_unfinished, (void *)&pass, state,
-               carried);
+    build_while(b, build_integer(b, DTYPE_BOOL, true), pass_while_unfinished, (void *)&pass, state,
+                carried);
 }
 
 bool op_require_alike(Op *op, int first, int count, unsigned kinds) {
