@@ -47,8 +47,9 @@ static bool ops_perform(const Options *options, Workers *workers G_GNUC_UNUSED, 
 }
 
 #define ABOUT_NAMES                                                                                \
-    "MODEL is a binary GraphDef (.pb). NAME is 'node' or 'node:1'. An option that\n"               \
-    "takes a NAME may be repeated.\n"
+    "MODEL is a GraphDef (.pb or .pbtxt) or a SavedModel folder. NAME is 'node',\n"                \
+    "'node:1' or a signature's key. An option that takes a NAME may be repeated.\n"                \
+    "With no --fetch or --target, the signature's outputs are fetched.\n"
 
 const Command commands[] = {
     {"run", COMMAND_RUN, true, run_perform, run_check, "compute a model's outputs",
@@ -71,8 +72,9 @@ const Command commands[] = {
      "  shoal serve -n 4 --data-root checkpoints\n"
      "  mpirun -n 8 shoal serve --listen 127.0.0.1:0 --address-file shoal.address\n"},
     {"show", COMMAND_SHOW, true, show_perform, NULL, "list a model's inputs and outputs",
-     "Lists a model's inputs, outputs, variables and targets, and any op in it that\n"
-     "Shoal lacks. MODEL is a binary GraphDef (.pb).\n"},
+     "Lists a model's signatures or else its inputs, outputs and targets, then its\n"
+     "variables, and any op in it that Shoal lacks. MODEL is a GraphDef (.pb or\n"
+     ".pbtxt) or a SavedModel folder.\n"},
     {"ops", COMMAND_OPS, false, ops_perform, NULL, "list the supported ops",
      "Lists the TensorFlow ops that Shoal supports, one on each line.\n"},
     {0},

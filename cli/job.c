@@ -1,6 +1,6 @@
 #include "cli/job.h"
 
-#include "common/formats/npy.h"
+#include "common/formats/npy_strings.h"
 #include "common/tensor/convert.h"
 
 static bool read_feed(Job *job, const NamedArgument *argument, Arena *arena, Feed *feed,
@@ -9,6 +9,12 @@ static bool read_feed(Job *job, const NamedArgument *argument, Arena *arena, Fee
     if (argument->path && !npy_read_header(argument->path, &header, error))
         return false;
     *feed = (Feed){argument->name, header.type, argument->path};
+    if (argument->path ? header.string_bytes > 0 : model_feed_is_strings(job->model, feed->name)) {
+        const Strings *strings = feed->path ? npy_read_strings(arena, feed->path, &header, error)
+                                            : strings_create(arena, argument->shape, error);
+        *feed = (Feed){argument->name, .strings = strings};
+        return strings != NULL;
+    }
     DType given = header.type.dtype;
     DType wanted = model_feed_dtype(job->model, argument->name);
     // Otherwise the importer says what is wrong, if anything is.
@@ -21,6 +27,16 @@ static bool read_feed(Job *job, const NamedArgument *argument, Arena *arena, Fee
     return type_check(feed->type, error);
 }
 
+static bool choose_fetches(Job *job, const Options *options, Error *error) {
+    job->fetches = options->fetches;
+    if (options->fetches.count + options->targets.count > 0)
+        return true;
+    const Signature *signature = model_signature(job->model, error);
+    for (int i = 0; signature && i < signature->outputs.count; i++)
+        LIST_PUSH(options->arena, &job->fetches, ((NamedArgument){signature->outputs.at[i].name}));
+    return signature != NULL;
+}
+
 bool job_read(Job *job, const Options *options, Error *error) {
     Arena *arena = options->arena;
     Model *model = model_read(options->model, error);
@@ -28,6 +44,12 @@ bool job_read(Job *job, const Options *options, Error *error) {
         return false;
     arena_adopt(arena, model, (GDestroyNotify)model_free);
     *job = (Job){model};
+    if ((options->signature && !model_choose_signature(model, options->signature, error)) ||
+        !choose_fetches(job, options, error))
+        return FAIL_IN(error, "%s", options->model);
+    ImportRequests setup = model_setup(model);
+    for (int i = 0; i < setup.count; i++)
+        LIST_PUSH(arena, &job->requests, request_for_setup(&setup.at[i], arena));
 
     Request request = {0};
     for (int i = 0; i < options->feeds.count; i++) {
@@ -41,8 +63,8 @@ bool job_read(Job *job, const Options *options, Error *error) {
         LIST_PUSH(arena, &job->requests, request);
     }
     request.targets = options->targets;
-    for (int i = 0; i < options->fetches.count; i++)
-        LIST_PUSH(arena, &request.fetches, options->fetches.at[i].name);
+    for (int i = 0; i < job->fetches.count; i++)
+        LIST_PUSH(arena, &request.fetches, job->fetches.at[i].name);
     LIST_PUSH(arena, &job->requests, request);
     return true;
 }

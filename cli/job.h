@@ -7,7 +7,8 @@
 
 typedef struct {
     const Model *model;
-    LIST(Request) requests; // one for each --init, and last the step's
+    LIST(Request) requests; // the model's setup, one for each --init, and last the step's
+    NamedArguments fetches; // the options', or else the signature's outputs
     Names notes;            // about feeds that are rounded
 } Job;
 

@@ -34,6 +34,10 @@ static bool parse_address(Options *options G_GNUC_UNUSED, void *field, const cha
            expected("HOST:PORT, such as 127.0.0.1:2222", error);
 }
 
+static bool parse_signature(Options *options, void *field, const char *text, Error *error) {
+    return parse_path(options, field, text, error) || expected("a name", error);
+}
+
 static bool parse_name(Options *options, void *field, const char *text, Error *error) {
     LIST_PUSH(options->arena, (Names *)field, text);
     return *text || expected("a name", error);
@@ -156,6 +160,8 @@ const Option option_table[] = {
     {"--fetch", "NAME[=FILE]", COMMAND_RUN, parse_fetch, AT(fetches),
      "write a tensor to a .npy file, or print it"},
     {"--fetch", "NAME", COMMAND_PLAN, parse_fetch, AT(fetches), "a tensor to compute"},
+    {"--signature", "NAME", JOBS, parse_signature, AT(signature),
+     "a SavedModel's signature (default serving_default)"},
     {"--init", "NAME", JOBS, parse_name, AT(inits), "a node that runs once, before the first step"},
     {"--target", "NAME", JOBS, parse_name, AT(targets),
      "a node that runs in each step, for its effect"},

@@ -90,7 +90,8 @@ static bool check_complete(const Options *options, Error *error) {
     if (command->takes_model && !options->model)
         return FAIL(error, ERROR_INVALID, "no MODEL is given");
     if (command->bit & (COMMAND_RUN | COMMAND_PLAN) &&
-        options->fetches.count + options->targets.count == 0)
+        options->fetches.count + options->targets.count == 0 && !options->signature &&
+        !path_is_saved_model(options->model) && !g_str_has_suffix(options->model, "/"))
         return FAIL(error, ERROR_INVALID,
                     "nothing to compute: give --fetch or --target ('shoal show %s' lists them)",
                     options->model);

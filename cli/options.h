@@ -50,6 +50,7 @@ struct Options {
     Arena *arena;
     const Command *command; // NULL with --help or --version alone
     const char *model;
+    const char *signature;
     NamedArguments feeds;
     NamedArguments fetches;
     Names inits;

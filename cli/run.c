@@ -51,10 +51,13 @@ static bool run_steps(Call *call, const Options *options, Error *error) {
 static bool describe_fetch(const Call *call, int fetch, const char *name, GString *text,
                            Error *error) {
     g_autoptr(Arena) arena = arena_create();
-    const Tensor *tensor = call_fetch(call, fetch, arena, error);
-    if (!tensor)
+    bool is_text = call_fetches_strings(call, fetch);
+    const Strings *strings = is_text ? call_fetch_strings(call, fetch, arena, error) : NULL;
+    const Tensor *tensor = is_text ? NULL : call_fetch(call, fetch, arena, error);
+    if (!tensor && !strings)
         return FAIL_IN(error, "fetch '%s'", name);
-    g_autofree char *values = tensor_to_text(name, tensor);
+    g_autofree char *values =
+        is_text ? strings_to_text(name, strings) : tensor_to_text(name, tensor);
     g_string_append(text, values);
     return true;
 }
@@ -115,7 +118,7 @@ bool run_perform(const Options *options, Workers *workers, Error *error) {
         return false;
     for (int i = 0; i < job.notes.count; i++)
         tell("note: %s", job.notes.at[i]);
-    return run_steps(call, options, error) && deliver(call, &options->fetches, outputs, error) &&
+    return run_steps(call, options, error) && deliver(call, &job.fetches, outputs, error) &&
            (!options->trace || save_trace(options, workers, outputs, error)) &&
            outputs_publish(outputs, error);
 }

@@ -2,6 +2,7 @@
 
 #include "master/lower/lower.h"
 #include "master/optimise/optimise.h"
+#include "master/optimise/weights.h"
 #include "master/partition/partition.h"
 #include "master/schedule/schedule.h"
 
@@ -14,6 +15,7 @@ typedef struct {
 
 static const Pass passes[] = {
     {"prune", prune},
+    {"read-weights", read_small_weights},
     {"expand-complex", expand_complex},
     {"fold", fold_constants},
     {"share", share_subexpressions},
@@ -25,6 +27,7 @@ static const Pass passes[] = {
     {"lower-products", NULL, lower_products},
     {"fix-order", NULL, fix_reduction_order},
     {"prune", prune},
+    {"precompute", precompute_weights},
     {"lift-constants", lift_constants},
     {"partition", NULL, partition},
     {"fuse", fuse},

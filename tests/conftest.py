@@ -27,3 +27,13 @@ def shoal(tmp_path, kernel_cache):
 def cluster(request):
     """Runs a test on one worker, and on three through the window and over TCP."""
     return request.param
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("long") and not config.getoption("--long"):
+            item.add_marker(pytest.mark.skip(reason="needs --long"))

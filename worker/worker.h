@@ -48,6 +48,10 @@ bool workers_put(Workers *workers, const Tensor *tensor, Layout layout, Handle *
 bool workers_read_npy(Workers *workers, const char *path, Type type, Layout layout, Handle *out,
                       Error *error);
 
+// Fails unless the parts together match the checksum.
+bool workers_read_saved(Workers *workers, const SavedTensor *saved, Layout layout, Handle *out,
+                        Error *error);
+
 // `shape` is the tensor's own or, where it has run-time sizes, the leading part that counts.
 Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error);
 

@@ -149,7 +149,8 @@ static bool parse_dictionary(const char *at, NpyHeader *header, Error *error) {
     if (missing)
         return malformed(error);
     return type_check(header->type, error) &&
-           type_check((Type){DTYPE_U8, DIMS(type_bytes(header->type), header->string_bytes)}, error);
+           type_check((Type){DTYPE_U8, DIMS(type_bytes(header->type), header->string_bytes)},
+                      error);
 }
 
 bool npy_parse_header(const char *bytes, size_t count, NpyHeader *header, Error *error) {

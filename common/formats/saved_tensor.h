@@ -4,7 +4,7 @@
 #include "common/formats/checksum.h"
 #include "common/tensor/layout.h"
 
-typedef struct {
+typedef struct SavedTensor {
     const char *key; // in the checkpoint
     const char *path;
     int64_t offset;

@@ -221,9 +221,8 @@ static bool parse_any(Parser *parser, const Message *any) {
     size_t start = open_payload(parser, ANY_TYPE_URL);
     g_string_append_printf(parser->wire, "/%s", wanted->name);
     close_payload(parser, start);
-    return parse_values(parser, &(Field){.id = ANY_VALUE,
-                                         .type = PROTOBUF_C_TYPE_MESSAGE,
-                                         .descriptor = wanted});
+    return parse_values(
+        parser, &(Field){.id = ANY_VALUE, .type = PROTOBUF_C_TYPE_MESSAGE, .descriptor = wanted});
 }
 
 static bool check_unused(Parser *parser, const Message *message, const Word *name) {
@@ -238,8 +237,8 @@ static bool check_unused(Parser *parser, const Message *message, const Word *nam
 
 // `given` has a bit for each field so far that cannot be given with it. The members of a oneof lie
 // at one offset.
-static bool note_given(Parser *parser, const Message *message, const Field *field,
-                       const Word *name, uint64_t *given) {
+static bool note_given(Parser *parser, const Message *message, const Field *field, const Word *name,
+                       uint64_t *given) {
     if (field->label == PROTOBUF_C_LABEL_REPEATED)
         return true;
     for (unsigned i = 0; i < MIN(message->n_fields, 64); i++) {

@@ -28,6 +28,13 @@ void program_add_output(Program *program, Port port, Value *value) {
     LIST_PUSH(program->arena, &program->main->results, value);
 }
 
+const Port *program_port_of(const Program *program, const Value *value) {
+    const Values *inputs = &program->main->parameters;
+    bool is_input =
+        !value->node && value->index < inputs->count && inputs->at[value->index] == value;
+    return is_input ? &program->inputs.at[value->index] : NULL;
+}
+
 int program_updated_input(const Program *program, int output) {
     const Port *port = &program->outputs.at[output];
     for (int i = 0; port->kind == PORT_VARIABLE && i < program->inputs.count; i++) {

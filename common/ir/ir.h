@@ -7,11 +7,14 @@
 
 #include "common/ir/attributes.h"
 #include "common/tensor/layout.h"
+#include "common/tensor/strings.h"
 
 typedef struct Primitive Primitive;
 typedef struct Node Node;
 typedef struct Value Value;
 typedef struct Region Region;
+typedef struct Program Program;
+typedef struct SavedTensor SavedTensor; // common/formats/saved_tensor.h
 
 typedef LIST(Value *) Values;
 typedef LIST(Node *) Nodes;
@@ -95,13 +98,18 @@ typedef struct {
     PortKind kind;
     const char *name;
     int axis;             // PORT_SIZE
-    const Tensor *tensor; // PORT_CONSTANT, on the master only
+    const Tensor *tensor; // on the master only: a constant, or a feed that the host has computed
     bool pinned;          // an input whose value already has the layout that it must keep
+
+    // On the master only. A constant has one of the first two if it has no tensor.
+    const SavedTensor *saved;
+    Program *recipe;        // computes it as its one fetch, from constants alone
+    const Strings *strings; // an output that is these or, if it is int64, those at its positions
 } Port;
 
 typedef LIST(Port) Ports;
 
-typedef struct {
+struct Program {
     Arena *arena;
     Region *main;
     Ports inputs;  // one for each of main's parameters
@@ -113,7 +121,7 @@ typedef struct {
     int64_t private_bytes; // the memory plan's totals, for each worker
     int64_t window_bytes;
     int64_t block_bytes; // for each thread
-} Program;
+};
 
 Program *program_create(void);
 void program_free(Program *program);
@@ -121,6 +129,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)
 
 Value *program_add_input(Program *program, Port port, Type type);
 void program_add_output(Program *program, Port port, Value *value);
+
+// NULL unless the value is one of main's parameters. Valid until an input is added.
+const Port *program_port_of(const Program *program, const Value *value);
 
 // The input that an output updates in place, or -1.
 int program_updated_input(const Program *program, int output);

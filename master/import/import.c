@@ -1,6 +1,8 @@
 // From a request's names to a program's ports.
 #include "master/import/frame.h"
 #include "master/import/model.h"
+#include "master/import/saved_model.h"
+#include "master/ops/host.h"
 
 enum {
     EXPANSION_BUDGET =
@@ -39,23 +41,29 @@ static bool check_feed(const Import *import, Source source, NamedType feed, Erro
                     node->def->op, outputs);
     DataType type = declared_type(node);
     PartialShape shape = declared_shape(node, output);
+    const Strings *strings = feed.host.strings;
     if (type == TENSORFLOW__DATA_TYPE__DT_INVALID)
-        return type_check(feed.type, error);
+        return strings || type_check(feed.type, error);
     bool is_placeholder =
         node->role == ROLE_PLACEHOLDER || node->role == ROLE_DEFAULTED_PLACEHOLDER;
     if (!is_placeholder || (shape.dims.rank == 0 && import->model->producer < SCALAR_SHAPE_VERSION))
         shape = (PartialShape){0};
-    if (data_type_dtype(type) == feed.type.dtype && partial_shape_admits(shape, feed.type.shape))
-        return type_check(feed.type, error);
-    return FAIL(error, data_type_dtype(type) == DTYPE_NONE ? ERROR_UNSUPPORTED : ERROR_INVALID,
-                "it is %s, but node '%.200s' (%.200s) takes %s%s", type_text(feed.type).text,
+    bool takes_strings = type == TENSORFLOW__DATA_TYPE__DT_STRING;
+    if (strings ? takes_strings && partial_shape_admits(shape, strings->shape)
+                : data_type_dtype(type) == feed.type.dtype &&
+                      partial_shape_admits(shape, feed.type.shape))
+        return strings || type_check(feed.type, error);
+    bool can_be_fed = takes_strings || data_type_dtype(type) != DTYPE_NONE;
+    return FAIL(error, can_be_fed ? ERROR_INVALID : ERROR_UNSUPPORTED,
+                "it is %s, but node '%.200s' (%.200s) takes %s%s",
+                (strings ? edge_text(strings_edge(strings)) : type_text(feed.type)).text,
                 node->name, node->def->op, data_type_name(type), partial_shape_text(shape).text);
 }
 
 static bool add_feed(Import *import, NamedType feed, Error *error) {
     Program *program = import->b.program;
     Source source;
-    if (!graph_find(&import->model->graph, feed.name, &source, error) ||
+    if (!model_find(import->model, feed.name, true, &source, error) ||
         !check_feed(import, source, feed, error))
         return false;
     if (is_fed(import, source))
@@ -64,14 +72,16 @@ static bool add_feed(Import *import, NamedType feed, Error *error) {
     while (fed->count <= source.index)
         LIST_PUSH(import->frame.importer->scratch, fed, (Edge){EDGE_NONE});
     Port port = {PORT_FEED, arena_printf(program->arena, "%s", feed.name)};
-    fed->at[source.index] = tensor_edge(program_add_input(program, port, feed.type));
+    fed->at[source.index] = feed.host.strings
+                                ? strings_edge(feed.host.strings)
+                                : tensor_edge(program_add_input(program, port, feed.type));
     return true;
 }
 
 static bool add_roots(Import *import, Names names, bool fetched, Error *error) {
     for (int i = 0; i < names.count; i++) {
         Source source;
-        if (!graph_find(&import->model->graph, names.at[i], &source, error))
+        if (!model_find(import->model, names.at[i], false, &source, error))
             return FAIL_IN(error, "%s '%.200s'", fetched ? "fetch" : "target", names.at[i]);
         if (!fetched)
             source.index = CONTROL_INPUT;
@@ -86,7 +96,8 @@ static bool check_all_fed(const Import *import, NodeIds order, Error *error) {
     for (int i = 0; i < order.count; i++) {
         const GraphNode *node = &import->model->graph.nodes.at[order.at[i]];
         if (node->role == ROLE_PLACEHOLDER && count++ < MISSING_FEEDS_NAMED)
-            g_string_append_printf(missing, "%s'%.100s' (%s%s)", count > 1 ? ", " : "", node->name,
+            g_string_append_printf(missing, "%s'%.100s' (%s%s)", count > 1 ? ", " : "",
+                                   model_input_name(import->model, order.at[i]),
                                    data_type_name(declared_type(node)),
                                    partial_shape_text(declared_shape(node, 0)).text);
     }
@@ -95,7 +106,8 @@ static bool check_all_fed(const Import *import, NodeIds order, Error *error) {
                 count > 1 ? "s" : "", missing->str, count > MISSING_FEEDS_NAMED ? ", ..." : "");
 }
 
-static Value *fetched_tensor(Import *import, Source source) {
+// For strings it fills in the port, and gives their positions if they have any.
+static Value *fetched_tensor(Import *import, Source source, Port *port) {
     Builder *b = &import->b;
     const GraphNode *node = node_of(import, source);
     const Nesting *nesting = &import->frame.itinerary->nesting;
@@ -108,6 +120,10 @@ static Value *fetched_tensor(Import *import, Source source) {
         edge = variable_read(b, edge.resource);
     if (edge.kind == EDGE_TENSOR)
         return edge.tensor;
+    if (holds_strings(edge)) {
+        port->strings = edge.kind == EDGE_PICKS ? edge.picks->pool : edge.strings;
+        return edge.kind == EDGE_PICKS ? edge.picks->positions : build_integer(b, DTYPE_BOOL, true);
+    }
     int outputs = import->frame.outputs[source.node].count;
     if (edge.kind != EDGE_NONE)
         return build_failure(b, ERROR_UNSUPPORTED, "Shoal cannot fetch a %s", edge_text(edge).text);
@@ -117,12 +133,13 @@ static Value *fetched_tensor(Import *import, Source source) {
 
 static bool add_fetch(Import *import, const char *name, Source source) {
     Builder *b = &import->b;
-    Value *x = fetched_tensor(import, source);
+    name = arena_printf(b->program->arena, "%s", name);
+    Port port = {PORT_FETCH, name};
+    Value *x = fetched_tensor(import, source, &port);
     Value *whole = build_capacity(b, x);
     if (b->failed)
         return FAIL_IN(b->error, "fetch '%.200s'", name);
-    name = arena_printf(b->program->arena, "%s", name);
-    program_add_output(b->program, (Port){PORT_FETCH, name}, whole);
+    program_add_output(b->program, port, whole);
     for (int axis = 0; axis < rank_of(x); axis++)
         if (axis_is_sized(x, axis))
             program_add_output(b->program, (Port){PORT_SIZE, name, axis}, x->sizes[axis]);
@@ -161,7 +178,10 @@ Program *import_model(const Model *model, const ImportRequest *request, Error *e
                          (int64_t)nodes + EXPANSION_BUDGET};
     for (int i = 0; i < request->variables.count; i++) {
         NamedType *variable = &request->variables.at[i];
-        g_hash_table_insert(importer.state->stored, (char *)variable->name, &variable->type);
+        if (is_on_host(variable->host))
+            g_hash_table_insert(importer.state->resting, (char *)variable->name, &variable->host);
+        else
+            g_hash_table_insert(importer.state->stored, (char *)variable->name, &variable->type);
     }
     Import import = {model, request, builder_for(program, program->main, error)};
     import.b.probe = request->probe;

@@ -2,17 +2,19 @@
 #pragma once
 
 #include "common/ir/builder.h"
+#include "master/ops/host_value.h"
 
 typedef struct Model Model;
 
-// Reads a model and checks its structure. Errors name the path.
+// Reads a GraphDef, binary or text, or a SavedModel, and checks its structure. Errors name the
+// path.
 Model *model_read(const char *path, Error *error);
 void model_free(Model *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Model, model_free)
 
 typedef struct {
-    const char *name; // as the user would type it
-    const char *op;
+    const char *name;  // as the user would type it
+    const char *op;    // in a signature: the graph's name for it
     const char *dtype; // NULL if the graph does not say
     const char *shape; // such as "[?,28,28]"; NULL if the graph does not say
 } TensorInfo;
@@ -21,7 +23,25 @@ typedef LIST(TensorInfo) TensorInfos;
 typedef LIST(const char *) Names;
 
 typedef struct {
+    const char *name;
+    TensorInfos inputs; // by key
+    TensorInfos outputs;
+} Signature;
+
+typedef LIST(Signature) Signatures;
+
+// Whether the path is a folder, or the saved_model.pb in one.
+bool path_is_saved_model(const char *path);
+
+// Lets feeds and fetches be named by this signature's keys, in place of those of "serving_default"
+// or of the only one.
+bool model_choose_signature(Model *model, const char *name, Error *error);
+const Signature *model_signature(const Model *model, Error *error); // NULL if none is chosen
+
+// With signatures, it lists no other inputs, outputs or targets.
+typedef struct {
     int node_count;
+    Signatures signatures;
     TensorInfos inputs;  // the placeholders
     TensorInfos outputs; // the tensors that nothing consumes
     TensorInfos variables;
@@ -33,6 +53,7 @@ ModelSummary model_summarise(const Model *model, Arena *arena);
 
 // The dtype that a feed of this name must have, or DTYPE_NONE if only an import can tell.
 DType model_feed_dtype(const Model *model, const char *name);
+bool model_feed_is_strings(const Model *model, const char *name);
 
 // Every op that Shoal supports, sorted.
 Names supported_ops(Arena *arena);
@@ -40,6 +61,7 @@ Names supported_ops(Arena *arena);
 typedef struct {
     const char *name;
     Type type;
+    HostValue host; // a feed's strings, or a variable at rest; `type` is then not used
 } NamedType;
 
 typedef LIST(NamedType) NamedTypes;
@@ -54,6 +76,11 @@ typedef struct {
     const Tensor *(*probe)(void *context, Program *program, Value *value, Error *error);
     void *probe_context;
 } ImportRequest;
+
+typedef LIST(ImportRequest) ImportRequests;
+
+// What must run once, in this order, before anything else: a SavedModel's restore and init ops.
+ImportRequests model_setup(const Model *model);
 
 // A program that borrows from the model, specialised to the feeds' types. Feed and fetch ports
 // have the request's names, spelled as there, and the fetches come in its order. Only the nodes

@@ -13,7 +13,7 @@ typedef struct {
     Lacking lacking;
 } Survey;
 
-static int compare_names(const void *a, const void *b) {
+int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 

@@ -9,6 +9,10 @@ struct Model {
     Graph graph;
     Library *library;
     int producer; // the GraphDef version of its writer
+
+    Signatures signatures;
+    const Signature *signature; // the chosen one, or NULL
+    ImportRequests setup;
 };
 
 // Checks the structure. The model takes over the arena, which holds the GraphDef, and frees it on
@@ -33,3 +37,4 @@ Lacking model_lacking(const Model *model, NodeIds nodes, Arena *arena);
 bool lacking_check(Lacking lacking, Error *error);
 
 void names_sort(Names names);
+int compare_names(const void *a, const void *b); // for qsort

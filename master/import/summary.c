@@ -1,5 +1,6 @@
 // What a model says of itself, without importing it.
 #include "master/import/model.h"
+#include "master/import/saved_model.h"
 #include "master/ops/signature.h"
 
 #include <string.h>
@@ -30,12 +31,20 @@ PartialShape declared_shape(const GraphNode *node, int output) {
     return (PartialShape){0};
 }
 
-DType model_feed_dtype(const Model *model, const char *name) {
+static DataType feed_type(const Model *model, const char *name) {
     Source source;
     Error unknown;
-    if (!graph_find(&model->graph, name, &source, &unknown))
-        return DTYPE_NONE;
-    return data_type_dtype(declared_type(&model->graph.nodes.at[source.node]));
+    if (!model_find(model, name, true, &source, &unknown))
+        return TENSORFLOW__DATA_TYPE__DT_INVALID;
+    return declared_type(&model->graph.nodes.at[source.node]);
+}
+
+DType model_feed_dtype(const Model *model, const char *name) {
+    return data_type_dtype(feed_type(model, name));
+}
+
+bool model_feed_is_strings(const Model *model, const char *name) {
+    return feed_type(model, name) == TENSORFLOW__DATA_TYPE__DT_STRING;
 }
 
 static TensorInfo describe(Arena *arena, const GraphNode *node, int output) {
@@ -76,6 +85,26 @@ static bool is_by_product(const Graph *graph, const GraphNode *node) {
            g_str_has_suffix(node->name, "/Read/ReadVariableOp");
 }
 
+static void add_root(const Model *model, const char *name, Sources *roots, Arena *arena) {
+    Source source;
+    Error absent;
+    if (graph_find(&model->graph, name, &source, &absent))
+        LIST_PUSH(arena, roots, source);
+}
+
+// The nodes that the signatures and the setup need, which leaves out those that save.
+static NodeIds serving_nodes(const Model *model, NodeIds all, Arena *arena) {
+    Sources roots = {0};
+    for (int i = 0; i < model->signatures.count; i++)
+        for (int j = 0; j < model->signatures.at[i].outputs.count; j++)
+            add_root(model, model->signatures.at[i].outputs.at[j].op, &roots, arena);
+    for (int i = 0; i < model->setup.count; i++)
+        add_root(model, model->setup.at[i].targets.at[0], &roots, arena);
+    NodeIds needed;
+    Error cycle;
+    return graph_order(arena, &model->graph, roots, NULL, NULL, &needed, &cycle) ? needed : all;
+}
+
 ModelSummary model_summarise(const Model *model, Arena *arena) {
     const Graph *graph = &model->graph;
     g_autoptr(Arena) scratch = arena_create();
@@ -86,10 +115,14 @@ ModelSummary model_summarise(const Model *model, Arena *arena) {
         for (int i = 0; i < graph->nodes.at[id].inputs.count; i++)
             consumed[graph->nodes.at[id].inputs.at[i].node] = true;
     }
-    ModelSummary summary = {.node_count = graph->nodes.count};
-    summary.missing_ops = model_lacking(model, all, arena).ops;
+    ModelSummary summary = {graph->nodes.count, model->signatures};
+    bool serves = model->signatures.count > 0;
+    summary.missing_ops =
+        model_lacking(model, serves ? serving_nodes(model, all, scratch) : all, arena).ops;
     for (int id = 0; id < graph->nodes.count; id++) {
         const GraphNode *node = &graph->nodes.at[id];
+        if (serves && node->role != ROLE_VARIABLE)
+            continue;
         if (node->role == ROLE_PLACEHOLDER || node->role == ROLE_DEFAULTED_PLACEHOLDER) {
             LIST_PUSH(arena, &summary.inputs, describe(arena, node, 0));
         } else if (node->role == ROLE_VARIABLE) {

@@ -9,6 +9,8 @@ ShortText edge_text(Edge edge) {
         g_strlcat(out.text, dims_text(edge.strings->shape).text, sizeof out.text);
         return out;
     }
+    case EDGE_PICKS:
+        return (ShortText){"string[...]"};
     case EDGE_RESOURCE:
         return (ShortText){"resource"};
     case EDGE_REFERENCE:

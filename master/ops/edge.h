@@ -6,6 +6,7 @@
 #include "common/tensor/strings.h"
 
 typedef struct Resource Resource;     // state.h
+typedef struct Picks Picks;           // host.h
 typedef struct TensorList TensorList; // tensor_list.h
 
 typedef enum {
@@ -15,6 +16,7 @@ typedef enum {
     EDGE_RESOURCE,  // a handle to a variable, a table, a TensorArray or a stack
     EDGE_REFERENCE, // a TensorFlow 1 variable, which is read wherever a tensor is wanted
     EDGE_LIST,
+    EDGE_PICKS, // strings on the host, among which the workers choose
 } EdgeKind;
 
 // A plain value. What it points to belongs to the program's arena and, a resource's contents
@@ -26,6 +28,7 @@ typedef struct {
         const Strings *strings;
         Resource *resource; // also of a reference
         const TensorList *list;
+        const Picks *picks;
     };
 } Edge;
 

@@ -1,6 +1,7 @@
 // Applying an op, refusing one, and giving its outputs.
 #include "master/ops/op.h"
 
+#include "master/ops/host.h"
 #include "master/ops/signature.h"
 
 #include <stdarg.h>
@@ -32,7 +33,8 @@ static void lower(Op *op) {
         return;
     if (op->spec->outputs[0] == '&')
         op_output_edge(op, op->inputs.at[0]);
-    Value *only = op->spec->lower(op);
+    Lowering *for_strings = lowering_for_strings(op);
+    Value *only = (for_strings ? for_strings : op->spec->lower)(op);
     if (only)
         op_output(op, only);
     op_require(op, outputs == ANY_COUNT || outputs == op->outputs.count,

@@ -2,6 +2,7 @@
 #include "master/ops/op.h"
 
 #include "common/ir/evaluate.h"
+#include "master/ops/host.h"
 #include "master/ops/signature.h"
 #include "master/ops/state.h"
 
@@ -55,7 +56,7 @@ static Value *input_tensor(Op *op, int input) {
     Edge edge = op_input_edge(op, input);
     if (edge.kind == EDGE_RESOURCE && edge.resource->kind == RESOURCE_VARIABLE)
         edge = variable_read(op->b, edge.resource);
-    if (edge.kind == EDGE_STRINGS)
+    if (holds_strings(edge))
         return build_failure(op->b, ERROR_UNSUPPORTED, "Shoal lacks this op for strings");
     return edge.kind == EDGE_TENSOR ? edge.tensor : refuse_kind(op, input, "a tensor");
 }
@@ -76,8 +77,8 @@ const Strings *op_input_strings(Op *op, int input) {
     static Bytes empty = {"", 0};
     static const Strings harmless = {.at = &empty};
     Edge edge = op_input_edge(op, input);
-    if (edge.kind == EDGE_STRINGS)
-        return edge.strings;
+    if (holds_strings(edge))
+        return edge_strings(op->b, edge);
     refuse_kind(op, input, "strings");
     return &harmless;
 }

@@ -1,5 +1,7 @@
 #include "master/ops/state.h"
 
+#include "master/ops/host.h"
+
 const char *resource_kind_text(ResourceKind kind) {
     static const char *const texts[] = {
         [RESOURCE_VARIABLE] = "a variable",
@@ -13,6 +15,7 @@ const char *resource_kind_text(ResourceKind kind) {
 static void release_tables(void *object) {
     State *state = object;
     g_hash_table_unref(state->stored);
+    g_hash_table_unref(state->resting);
     g_hash_table_unref(state->shared);
 }
 
@@ -20,6 +23,7 @@ State *state_for(Program *program) {
     State *state = ARENA_NEW(program->arena, State);
     state->program = program;
     state->stored = g_hash_table_new(g_str_hash, g_str_equal);
+    state->resting = g_hash_table_new(g_str_hash, g_str_equal);
     state->shared = g_hash_table_new(g_str_hash, g_str_equal);
     arena_adopt(program->arena, state, release_tables);
     return state;
@@ -47,6 +51,12 @@ Resource *state_share(State *state, ResourceKind kind, const char *name) {
     if (type) {
         resource->stored = program_add_input(state->program, (Port){PORT_VARIABLE, name}, *type);
         resource->contents = tensor_edge(resource->stored);
+    }
+    const HostValue *resting = g_hash_table_lookup(state->resting, name);
+    if (resting) {
+        resource->contents = host_value_edge(state->program, name, *resting);
+        resource->stored = resting->strings ? NULL : resource->contents.tensor;
+        resource->stored_strings = resting->strings;
     }
     return resource;
 }
@@ -91,7 +101,9 @@ Edge variable_read(Builder *b, const Resource *variable) {
 }
 
 void variable_write(Builder *b, State *state, Resource *variable, Edge contents) {
-    if (contents.kind != EDGE_TENSOR)
+    if (holds_strings(contents) && variable->dtype == DTYPE_NONE)
+        state_write(state, variable, strings_edge(edge_strings(b, contents)));
+    else if (contents.kind != EDGE_TENSOR)
         build_failure(b, ERROR_UNSUPPORTED, "Shoal lacks variables that hold %s",
                       edge_text(contents).text);
     else if (dtype_of(contents.tensor) != variable->dtype)
@@ -101,11 +113,22 @@ void variable_write(Builder *b, State *state, Resource *variable, Edge contents)
         state_write(state, variable, tensor_edge(build_unsized(b, contents.tensor)));
 }
 
+// The port has the strings, and the value means nothing.
+static void add_strings_output(Program *program, Port port) {
+    Error impossible;
+    Builder b = builder_for(program, program->main, &impossible);
+    program_add_output(program, port, build_integer(&b, DTYPE_BOOL, true));
+}
+
 void state_add_outputs(State *state) {
     for (int i = 0; i < state->variables.count; i++) {
         const Resource *variable = state->variables.at[i];
         if (variable->contents.kind == EDGE_TENSOR && variable->contents.tensor != variable->stored)
             program_add_output(state->program, (Port){PORT_VARIABLE, variable->name},
                                variable->contents.tensor);
+        if (variable->contents.kind == EDGE_STRINGS &&
+            variable->contents.strings != variable->stored_strings)
+            add_strings_output(state->program, (Port){PORT_VARIABLE, variable->name,
+                                                      .strings = variable->contents.strings});
     }
 }

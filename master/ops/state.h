@@ -23,9 +23,10 @@ struct Resource {
     void *object;  // whatever else its family of ops keeps, in the program's arena
 
     // Variables.
-    DType dtype;        // as declared; DTYPE_NONE for strings
-    PartialShape shape; // as declared
-    Value *stored;      // the program's input for it, if it had a value before this step
+    DType dtype;                   // as declared; DTYPE_NONE for strings
+    PartialShape shape;            // as declared
+    Value *stored;                 // the program's input for it, if it had a value before this step
+    const Strings *stored_strings; // or the strings that it had
 };
 
 typedef LIST(Resource *) Resources;
@@ -39,8 +40,9 @@ typedef LIST(Change) Changes;
 
 struct State {
     Program *program;
-    GHashTable *stored; // from a variable's name to its const Type *, if it has a value already
-    GHashTable *shared; // from a name to its Resource
+    GHashTable *stored;  // from a variable's name to its const Type *, if it has a value already
+    GHashTable *resting; // likewise to its const HostValue *, if that is not on the workers
+    GHashTable *shared;  // from a name to its Resource
     Resources variables;
     Changes journal; // the contents before each write
     int created;     // resources

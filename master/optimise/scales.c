@@ -1,8 +1,9 @@
 // Folds constant factors into weights. A product here is a dot or a convolution whose second
-// operand is a constant; its channels lie along its result's last axis.
+// operand is a constant, or is saved weights; its channels lie along its result's last axis.
 #include "master/optimise/constants.h"
 #include "master/optimise/optimise.h"
 #include "master/optimise/rewriter.h"
+#include "master/optimise/weights.h"
 
 #include <float.h>
 #include <math.h>
@@ -52,14 +53,17 @@ static bool read_step(Arena *arena, const Node *node, const Primitive *forward, 
     return true;
 }
 
+static bool is_own_weights(Rewriter *r, const Value *weights) {
+    return (stored_tensor(weights) || is_saved_weights(r->b->program, weights)) &&
+           uses_of(r, weights) == 1;
+}
+
 // The product that makes a value for one user alone, from weights that it does not share.
 static const Node *own_product(Rewriter *r, const Value *value) {
     const Node *node = value->node;
     if (!node || (node->primitive != &prim_dot && node->primitive != &prim_convolution))
         return NULL;
-    const Value *weights = node->operands.at[1];
-    return stored_tensor(weights) && uses_of(r, weights) == 1 && uses_of(r, value) == 1 ? node
-                                                                                        : NULL;
+    return is_own_weights(r, node->operands.at[1]) && uses_of(r, value) == 1 ? node : NULL;
 }
 
 // Multiplies w[outer, channel, inner] by each channel's factor. Returns false if a result is not
@@ -88,9 +92,44 @@ static const Node *own_product(Rewriter *r, const Value *value) {
 DEFINE_SCALE(scale_f32, float, FLT_MIN, FLT_MAX)
 DEFINE_SCALE(scale_f64, double, DBL_MIN, DBL_MAX)
 
+// A scalar or a vector, or NULL if a number is not finite in that dtype.
+static Value *build_numbers(Builder *b, DType dtype, const Step *step) {
+    Error ignored;
+    Dims shape = step->count == 1 ? NO_DIMS : DIMS(step->count);
+    Tensor *tensor = tensor_create(b->program->arena, (Type){dtype, shape}, &ignored);
+    for (int64_t i = 0; tensor && i < step->count; i++) {
+        tensor_set(tensor, i, (Scalar){.real = step->numbers[i]});
+        if (!isfinite(tensor_get_real(tensor, i)))
+            return NULL;
+    }
+    return tensor ? build_constant(b, tensor) : NULL;
+}
+
+// The workers scale saved weights, once. The master has not seen them, so it takes only factors
+// that could not harm a weight between 1e-28 and 1e28.
+static Value *build_scaled_later(Builder *b, const Node *product, Value *x, const Step *factors) {
+    for (int64_t i = 0; i < factors->count; i++) {
+        double size = fabs(factors->numbers[i]);
+        if (size != 0 && !(size >= 1e-10 && size <= 1e10))
+            return NULL;
+    }
+    Value *weights = product->operands.at[1];
+    Dims shape = weights->type.shape;
+    int channels = shape.rank - 1 - product->attributes->transpose_b;
+    b->origin = product->origin;
+    Value *numbers = build_numbers(b, weights->type.dtype, factors);
+    if (!numbers)
+        return NULL;
+    numbers = build_broadcast(b, numbers, shape, factors->count == 1 ? NO_DIMS : DIMS(channels));
+    return build(b, product->primitive, product->attributes,
+                 VALUES(x, build_multiply(b, weights, numbers)));
+}
+
 // The product of x and the scaled weights, or NULL.
 static Value *build_scaled(Rewriter *r, const Node *product, Value *x, const Step *factors) {
     const Tensor *weights = stored_tensor(product->operands.at[1]);
+    if (!weights)
+        return build_scaled_later(r->b, product, x, factors);
     Type type = weights->type;
     if (type_bytes(type) > r->foldable_bytes)
         return NULL;
@@ -107,17 +146,10 @@ static Value *build_scaled(Rewriter *r, const Node *product, Value *x, const Ste
     return build(r->b, product->primitive, product->attributes, VALUES(x, constant));
 }
 
-// x + the numbers, or NULL if one is not finite in x's dtype.
+// x + the numbers, or NULL.
 static Value *build_shifted(Builder *b, Value *x, const Step *shifts) {
-    Error ignored;
-    Dims shape = shifts->count == 1 ? NO_DIMS : DIMS(shifts->count);
-    Tensor *tensor = tensor_create(b->program->arena, (Type){x->type.dtype, shape}, &ignored);
-    for (int64_t i = 0; tensor && i < shifts->count; i++) {
-        tensor_set(tensor, i, (Scalar){.real = shifts->numbers[i]});
-        if (!isfinite(tensor_get_real(tensor, i)))
-            return NULL;
-    }
-    return tensor ? build_add(b, x, build_constant(b, tensor)) : NULL;
+    Value *numbers = build_numbers(b, x->type.dtype, shifts);
+    return numbers ? build_add(b, x, numbers) : NULL;
 }
 
 static Step combine_steps(Arena *arena, const Step *a, const Step *b, bool multiply) {
@@ -169,10 +201,8 @@ static bool second_bias(Rewriter *r, Node *node) {
 // (x c) W = x (W c), for a scalar c.
 static bool factor_before_product(Rewriter *r, Node *node) {
     g_autoptr(Arena) arena = arena_create();
-    const Value *weights = node->operands.at[1];
     Step factor;
-    return stored_tensor(weights) && uses_of(r, weights) == 1 &&
-           uses_of(r, node->operands.at[0]) == 1 &&
+    return is_own_weights(r, node->operands.at[1]) && uses_of(r, node->operands.at[0]) == 1 &&
            read_step(arena, node->operands.at[0]->node, &prim_multiply, &factor) &&
            factor.count == 1 && replace_with(node, build_scaled(r, node, factor.x, &factor));
 }

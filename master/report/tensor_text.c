@@ -57,7 +57,9 @@ static Number element_text(const Tensor *tensor, int64_t offset) {
 }
 
 typedef struct {
-    const Tensor *tensor;
+    const Tensor *tensor; // or NULL, with strings
+    const Strings *strings;
+    Dims shape;
     Dims shown; // how many indices of each axis: the first half and the last
     GString *text;
     int width;  // of every number
@@ -75,8 +77,27 @@ static Dims choose_shown(Dims shape) {
     return shown;
 }
 
+static void print_string(Printer *printer, Bytes string) {
+    g_autoptr(GString) escaped = g_string_new("");
+    for (size_t i = 0; i < string.length; i++) {
+        if (string.data[i] == '"' || string.data[i] == '\\')
+            g_string_append_c(escaped, '\\');
+        if (string.data[i] == '\0')
+            g_string_append(escaped, "\\x00");
+        else
+            g_string_append_c(escaped, string.data[i]);
+    }
+    g_autofree char *safe = printable(escaped->str);
+    printer->widest = (int)MAX(printer->widest, MIN(g_utf8_strlen(safe, -1) + 2, LINE_WIDTH / 2));
+    g_string_append_printf(printer->text, "\"%s\"", safe);
+}
+
 static void print_axis(Printer *printer, int axis, int64_t outer_offset) {
-    const Dims *shape = &printer->tensor->type.shape;
+    const Dims *shape = &printer->shape;
+    if (axis == shape->rank && printer->strings) {
+        print_string(printer, printer->strings->at[outer_offset]);
+        return;
+    }
     if (axis == shape->rank) {
         Number number = element_text(printer->tensor, outer_offset);
         printer->widest = MAX(printer->widest, (int)strlen(number.text));
@@ -103,15 +124,15 @@ static void print_axis(Printer *printer, int axis, int64_t outer_offset) {
     g_string_append_c(printer->text, ']');
 }
 
-char *tensor_to_text(const char *name, const Tensor *tensor) {
+static char *print_all(const char *name, const char *dtype, Printer printer) {
     g_autofree char *label = printable(name);
-    GString *text = g_string_new("");
-    g_string_printf(text, "%s: %s%s", label, type_text(tensor->type).text,
-                    tensor->type.shape.rank == 0 ? " = " : "\n");
-    if (tensor_count(tensor) > 0) {
+    GString *text = printer.text = g_string_new("");
+    g_string_printf(text, "%s: %s%s%s", label, dtype, dims_text(printer.shape).text,
+                    printer.shape.rank == 0 ? " = " : "\n");
+    if (dims_product(printer.shape) > 0) {
         // The first pass finds the width.
         size_t start = text->len;
-        Printer printer = {tensor, choose_shown(tensor->type.shape), text};
+        printer.shown = choose_shown(printer.shape);
         print_axis(&printer, 0, 0);
         g_string_truncate(text, start);
         printer.width = printer.widest;
@@ -121,4 +142,13 @@ char *tensor_to_text(const char *name, const Tensor *tensor) {
     }
     g_string_append_c(text, '\n');
     return g_string_free(text, false);
+}
+
+char *tensor_to_text(const char *name, const Tensor *tensor) {
+    return print_all(name, dtype_name(tensor->type.dtype),
+                     (Printer){tensor, NULL, tensor->type.shape});
+}
+
+char *strings_to_text(const char *name, const Strings *strings) {
+    return print_all(name, "string", (Printer){NULL, strings, strings->shape});
 }

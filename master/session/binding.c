@@ -1,5 +1,7 @@
 #include "master/session/binding.h"
 
+#include "common/formats/npy_strings.h"
+
 typedef struct {
     int feed;
     Layout layout;
@@ -58,9 +60,10 @@ Binding *binding_create(const LoadedProgram *program, FeedSet *feeds, Error *err
                          g_new0(Handle, (size_t)program->outputs.count + 1)};
     for (int i = 0; i < program->inputs.count; i++) {
         const Slot *slot = &program->inputs.at[i];
-        if (slot->kind == PORT_CONSTANT)
+        if (slot->constant) {
             binding->inputs[i] = constant_handle(slot->constant);
-        if (slot->kind == PORT_FEED && !place_feed(feeds, slot, &binding->inputs[i], error)) {
+        } else if (slot->kind == PORT_FEED &&
+                   !place_feed(feeds, slot, &binding->inputs[i], error)) {
             binding_free(binding);
             return NULL;
         }
@@ -98,6 +101,7 @@ bool binding_run(Binding *binding, Error *error) {
                 variables_assign(program->runtime->variables, slot->name,
                                  (Variable){slot->type, slot->layout, binding->outputs[i]});
     }
+    variables_rest(program->runtime->variables, program->resting);
     return true;
 }
 
@@ -131,7 +135,33 @@ Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *er
                : NULL;
 }
 
+static const Strings *strings_of_fetch(const Binding *binding, int fetch) {
+    const Slots *slots = &binding->program->outputs;
+    for (int i = 0; i < slots->count; i++)
+        if (slots->at[i].kind == PORT_FETCH && fetch-- == 0)
+            return slots->at[i].strings;
+    return NULL;
+}
+
+bool binding_fetches_strings(const Binding *binding, int fetch) {
+    return strings_of_fetch(binding, fetch) != NULL;
+}
+
+const Strings *binding_fetch_strings(const Binding *binding, int fetch, Arena *arena,
+                                     Error *error) {
+    const Strings *strings = strings_of_fetch(binding, fetch);
+    const Tensor *positions = binding_fetch(binding, fetch, arena, error);
+    if (positions && positions->type.dtype == DTYPE_I64)
+        return strings_pick(arena, strings, positions, error);
+    return positions ? strings : NULL;
+}
+
 bool binding_save(const Binding *binding, int fetch, const char *path, Error *error) {
+    if (binding_fetches_strings(binding, fetch)) {
+        g_autoptr(Arena) scratch = arena_create();
+        const Strings *strings = binding_fetch_strings(binding, fetch, scratch, error);
+        return strings && npy_write_strings(path, strings, error);
+    }
     Handle tensor = 0;
     Dims shape = NO_DIMS;
     return locate_fetch(binding, fetch, &tensor, &shape, error) &&

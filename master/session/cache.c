@@ -140,10 +140,10 @@ Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedS
     if (!find(&lookup, &found, error))
         return NULL;
     if (!found) {
-        cache->misses++;
         found = specialise(&lookup, error);
         if (!found)
             return NULL;
+        cache->misses += !found->program->reused;
         g_queue_push_head(&cache->recent, found);
         shrink(cache, CACHED_PROGRAMS);
     }

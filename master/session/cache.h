@@ -2,7 +2,8 @@
 //
 // A program is specialised to its request, its feeds' types, the variables' types and layouts, and
 // every value that the importer probed. The last can be known only by computing them, so each probe
-// stays loaded as a guard, which runs again before the program is reused.
+// stays loaded as a guard, which runs again before the program is reused. Other strings, or other
+// answers to the guards, mean another import; but often that gives a program that is compiled.
 #pragma once
 
 #include "master/session/binding.h"

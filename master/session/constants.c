@@ -1,8 +1,5 @@
 #include "master/session/constants.h"
 
-#include <inttypes.h>
-#include <xxhash.h>
-
 struct ConstantPool {
     Workers *workers;
     GHashTable *by_key;
@@ -25,20 +22,14 @@ void constants_free(ConstantPool *pool) {
     g_free(pool);
 }
 
-Constant *constant_acquire(ConstantPool *pool, const Tensor *tensor, Layout layout, Error *error) {
-    // By contents: folding makes the same constant anew, at another address, for each program.
-    XXH128_hash_t hash = XXH3_128bits(tensor->data, (size_t)type_bytes(tensor->type));
-    g_autofree char *key =
-        g_strdup_printf("%s %s %" PRIx64 " %" PRIx64, type_text(tensor->type).text,
-                        layout_text(layout).text, hash.high64, hash.low64);
+Constant *constant_find(ConstantPool *pool, const char *key) {
     Constant *constant = g_hash_table_lookup(pool->by_key, key);
-    if (constant)
-        return g_rc_box_acquire(constant);
-    Handle handle = 0;
-    if (!workers_put(pool->workers, tensor, layout, &handle, error))
-        return NULL;
-    constant = g_rc_box_new(Constant);
-    *constant = (Constant){pool, g_steal_pointer(&key), handle};
+    return constant ? g_rc_box_acquire(constant) : NULL;
+}
+
+Constant *constant_keep(ConstantPool *pool, const char *key, Handle tensor) {
+    Constant *constant = g_rc_box_new(Constant);
+    *constant = (Constant){pool, g_strdup(key), tensor};
     g_hash_table_insert(pool->by_key, constant->key, constant);
     return constant;
 }

@@ -10,7 +10,9 @@ typedef struct Constant Constant;
 ConstantPool *constants_create(Workers *workers);
 void constants_free(ConstantPool *pool); // after every constant is released
 
-// The tensor is needed only during the call. NULL on failure.
-Constant *constant_acquire(ConstantPool *pool, const Tensor *tensor, Layout layout, Error *error);
+// Each gives a reference. The key tells the contents and the layout. The first gives NULL if there
+// is no such constant, and the second takes over the handle.
+Constant *constant_find(ConstantPool *pool, const char *key);
+Constant *constant_keep(ConstantPool *pool, const char *key, Handle tensor);
 void constant_release(Constant *constant);
 Handle constant_handle(const Constant *constant);

@@ -1,55 +1,127 @@
 #include "master/session/loaded.h"
 
+#include "master/optimise/optimise.h"
+#include "master/session/fingerprint.h"
+#include "master/session/placing.h"
+
+#include <string.h>
+
+// What the loaded programs with one fingerprint share: all but their feeds and their strings.
+// Reference-counted.
+typedef struct {
+    Arena *arena;
+    Workers *workers;
+    GHashTable *pool;
+    Fingerprint key;
+    LoadedProgram common;
+} Compiled;
+
+static void clear_compiled(void *data) {
+    Compiled *compiled = data;
+    g_hash_table_remove(compiled->pool, compiled->key.text);
+    if (compiled->common.handle)
+        workers_drop(compiled->workers, compiled->common.handle);
+    arena_free(compiled->arena);
+}
+
+static void compiled_release(void *compiled) {
+    g_rc_box_release_full(compiled, clear_compiled);
+}
+
 static Slot slot_for(Arena *arena, const Port *port, const Value *value) {
     const char *name = port->name ? arena_printf(arena, "%s", port->name) : NULL;
     return (Slot){port->kind, name, value->type, value->layout, port->axis};
 }
 
-static bool add_input(LoadedProgram *loaded, const Port *port, const Value *value,
-                      const Request *request, Arena *arena, Error *error) {
+static bool add_input(LoadedProgram *loaded, const Port *port, const Value *value, Arena *arena,
+                      Error *error) {
     Slot slot = slot_for(arena, port, value);
-    if (port->kind == PORT_FEED) {
-        slot.feed = request_find_feed(request, port->name);
-    } else if (port->kind == PORT_VARIABLE) {
+    if (port->kind == PORT_VARIABLE) {
         slot.variable = variables_find(loaded->runtime->variables, port->name);
         loaded->reads_variables = true;
-    } else {
-        Constant *constant =
-            constant_acquire(loaded->runtime->constants, port->tensor, slot.layout, error);
-        if (!constant)
+    } else if (port->kind == PORT_CONSTANT) {
+        slot.constant = place_input(loaded->runtime, port, slot.layout, arena, error);
+        if (!slot.constant)
             return false;
-        arena_adopt(arena, constant, (GDestroyNotify)constant_release);
-        slot.constant = constant;
     }
     LIST_PUSH(arena, &loaded->inputs, slot);
     return true;
 }
 
-static void unload(void *data) {
-    const LoadedProgram *loaded = data;
-    workers_drop(loaded->runtime->workers, loaded->handle);
-}
-
-const LoadedProgram *load_program(const Runtime *runtime, Program *program, const Request *request,
-                                  Arena *arena, Error *error) {
-    variables_pin(runtime->variables, program);
-    LoadedProgram *loaded = ARENA_NEW(arena, LoadedProgram);
-    loaded->runtime = runtime;
+static bool compile_and_send(LoadedProgram *loaded, Program *program, Arena *arena, Error *error) {
+    const Runtime *runtime = loaded->runtime;
     if (!compile_program(program, &runtime->target, NULL, error) ||
         !workers_load(runtime->workers, program, &loaded->handle, error))
-        return NULL;
-    arena_adopt(arena, loaded, unload);
-
+        return false;
     const Region *main = program->main;
     for (int i = 0; i < program->inputs.count; i++)
-        if (!add_input(loaded, &program->inputs.at[i], main->parameters.at[i], request, arena,
-                       error))
-            return NULL;
+        if (!add_input(loaded, &program->inputs.at[i], main->parameters.at[i], arena, error))
+            return false;
     for (int i = 0; i < program->outputs.count; i++) {
         Slot slot = slot_for(arena, &program->outputs.at[i], main->results.at[i]);
         slot.updated_input = program_updated_input(program, i);
         loaded->writes_variables |= slot.kind == PORT_VARIABLE;
         LIST_PUSH(arena, &loaded->outputs, slot);
+    }
+    return true;
+}
+
+// A copy of what is common, with slots of its own.
+static LoadedProgram *find_or_compile(const Runtime *runtime, Program *program, Arena *arena,
+                                      Error *error) {
+    Fingerprint key = program_fingerprint(program);
+    Compiled *compiled = g_hash_table_lookup(runtime->compiled, key.text);
+    bool reused = compiled != NULL;
+    compiled = reused ? g_rc_box_acquire(compiled) : g_rc_box_new(Compiled);
+    if (!reused)
+        *compiled = (Compiled){arena_create(), runtime->workers, runtime->compiled, key, {runtime}};
+    arena_adopt(arena, compiled, compiled_release);
+    if (!reused && !compile_and_send(&compiled->common, program, compiled->arena, error))
+        return NULL;
+    g_hash_table_insert(runtime->compiled, compiled->key.text, compiled);
+
+    LoadedProgram *loaded = arena_copy(arena, &compiled->common, sizeof *loaded);
+    loaded->reused = reused;
+    Slots *lists[] = {&loaded->inputs, &loaded->outputs};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        lists[i]->at = arena_copy(arena, lists[i]->at, sizeof(Slot) * (size_t)lists[i]->count);
+    return loaded;
+}
+
+static bool connect_feed(const Runtime *runtime, Slot *slot, const Program *program,
+                         const Request *request, Arena *arena, Error *error) {
+    for (int i = 0; i < program->inputs.count; i++) {
+        const Port *port = &program->inputs.at[i];
+        if (port->kind == PORT_FEED && port->tensor && strcmp(port->name, slot->name) == 0) {
+            slot->constant = place_input(runtime, port, slot->layout, arena, error);
+            return slot->constant != NULL;
+        }
+    }
+    slot->feed = request_find_feed(request, slot->name);
+    return true;
+}
+
+const LoadedProgram *load_program(const Runtime *runtime, Program *program, const Request *request,
+                                  Arena *arena, Error *error) {
+    variables_pin(runtime->variables, program);
+    RestingSet *resting = resting_take(program, error);
+    if (!resting)
+        return NULL;
+    arena_adopt(arena, resting, (GDestroyNotify)resting_release);
+    LoadedProgram *loaded =
+        prune(program, error) ? find_or_compile(runtime, program, arena, error) : NULL;
+    if (!loaded)
+        return NULL;
+    loaded->resting = resting;
+    for (int i = 0; i < loaded->inputs.count; i++)
+        if (loaded->inputs.at[i].kind == PORT_FEED &&
+            !connect_feed(runtime, &loaded->inputs.at[i], program, request, arena, error))
+            return NULL;
+    for (int i = 0; i < loaded->outputs.count; i++) {
+        const Strings *strings = program->outputs.at[i].strings;
+        loaded->outputs.at[i].strings = strings ? strings_copy(arena, strings, error) : NULL;
+        if (strings && !loaded->outputs.at[i].strings)
+            return NULL;
     }
     return loaded;
 }

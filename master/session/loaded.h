@@ -12,6 +12,7 @@ typedef struct {
     Target target;
     VariableStore *variables;
     ConstantPool *constants;
+    GHashTable *compiled; // from a fingerprint's text to what those programs share
 } Runtime;
 
 // A port, and where its tensor comes from.
@@ -22,7 +23,8 @@ typedef struct {
     Layout layout;
     int axis;                 // PORT_SIZE
     int feed;                 // PORT_FEED: its position in the request
-    const Constant *constant; // PORT_CONSTANT
+    const Constant *constant; // PORT_CONSTANT, or a feed that the host has computed
+    const Strings *strings;   // as in Port
     const Variable *variable; // an input of PORT_VARIABLE
     int updated_input;        // an output: the input that it updates in place, or -1
 } Slot;
@@ -36,9 +38,12 @@ typedef struct {
     Slots outputs;
     bool reads_variables;
     bool writes_variables;
+    RestingSet *resting; // what each step leaves at rest
+    bool reused;         // whether it was compiled already
 } LoadedProgram;
 
 // Compiles a program that was imported for `request`, and sends it and its constants to the
-// workers. They keep both until `arena` is freed. The result borrows only the runtime.
+// workers, unless they hold the same program already. They keep both until `arena` is freed. The
+// result borrows only the runtime.
 const LoadedProgram *load_program(const Runtime *runtime, Program *program, const Request *request,
                                   Arena *arena, Error *error);

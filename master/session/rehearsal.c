@@ -7,6 +7,7 @@
 #include "master/session/variables.h"
 
 typedef struct {
+    Arena *arena; // keeps every value that was ever at rest, since programs borrow them
     const Model *model;
     VariableStore *variables;
     const Request *request;
@@ -32,8 +33,8 @@ static const Tensor *read_feed(const Feed *feed, Arena *arena, Error *error) {
 
 static const Tensor *contents_of(const Request *request, const Port *port, Arena *arena,
                                  Error *error) {
-    if (port->kind == PORT_CONSTANT)
-        return port->tensor;
+    if (port->tensor || port->saved)
+        return port->saved ? saved_tensor_read(arena, port->saved, error) : port->tensor;
     if (port->kind == PORT_VARIABLE) {
         error_set(error, ERROR_PRECONDITION,
                   "a shape depends on the value of variable '%s', which only a run can tell",
@@ -79,10 +80,14 @@ static Program *import(Rehearsal *rehearsal, const Request *request, Error *erro
     asked.variables = variables_list(rehearsal->variables, scratch);
     asked.probe = probe_plainly;
     asked.probe_context = rehearsal;
-    Program *program = import_model(rehearsal->model, &asked, error);
-    if (program)
-        variables_pin(rehearsal->variables, program);
-    return program;
+    g_autoptr(Program) program = import_model(rehearsal->model, &asked, error);
+    RestingSet *resting = program ? resting_take(program, error) : NULL;
+    if (!resting)
+        return NULL;
+    arena_adopt(rehearsal->arena, resting, (GDestroyNotify)resting_release);
+    variables_pin(rehearsal->variables, program);
+    variables_rest(rehearsal->variables, resting);
+    return g_steal_pointer(&program);
 }
 
 static void pretend_to_run(Rehearsal *rehearsal, const Program *program) {
@@ -96,7 +101,8 @@ static void pretend_to_run(Rehearsal *rehearsal, const Program *program) {
 
 bool rehearse_imports(const Model *model, const Request *requests, int count, Error *error) {
     g_autoptr(VariableStore) variables = variables_create(NULL);
-    Rehearsal rehearsal = {model, variables};
+    g_autoptr(Arena) arena = arena_create();
+    Rehearsal rehearsal = {arena, model, variables};
     for (int i = 0; i < count; i++) {
         g_autoptr(Program) program = import(&rehearsal, &requests[i], error);
         if (!program)
@@ -120,7 +126,9 @@ static Program *compile(Rehearsal *rehearsal, const Request *request, const Targ
 Program *rehearse_compilation(const Model *model, const Request *requests, int count,
                               const Target *target, const CompileObserver *observer, Error *error) {
     VariableStore *variables = variables_create(NULL);
-    Rehearsal rehearsal = {model, variables, .evaluates = true};
+    g_autoptr(Arena) arena = arena_create();
+    arena_adopt(arena, variables, (GDestroyNotify)variables_free);
+    Rehearsal rehearsal = {arena, model, variables, .evaluates = true};
     Program *program = NULL;
     for (int i = 0; i < count && (i == 0 || program); i++) {
         g_clear_pointer(&program, program_free);
@@ -129,8 +137,6 @@ Program *rehearse_compilation(const Model *model, const Request *requests, int c
     }
     // The ports may borrow the variables' names.
     if (program)
-        arena_adopt(program->arena, variables, (GDestroyNotify)variables_free);
-    else
-        variables_free(variables);
+        arena_adopt(program->arena, g_steal_pointer(&arena), (GDestroyNotify)arena_free);
     return program;
 }

@@ -1,5 +1,7 @@
 #include "master/session/request.h"
 
+#include "master/session/fingerprint.h"
+
 #include <string.h>
 
 int request_find_feed(const Request *request, const char *port_name) {
@@ -17,7 +19,9 @@ static void describe_name(GString *text, const char *role, const char *name) {
 void request_describe(const Request *request, GString *text) {
     for (int i = 0; i < request->feeds.count; i++) {
         describe_name(text, "feed", request->feeds.at[i].name);
-        g_string_append(text, type_text(request->feeds.at[i].type).text);
+        const Strings *strings = request->feeds.at[i].strings;
+        g_string_append(text, strings ? strings_fingerprint(strings).text
+                                      : type_text(request->feeds.at[i].type).text);
     }
     for (int i = 0; i < request->fetches.count; i++)
         describe_name(text, "fetch", request->fetches.at[i]);
@@ -25,10 +29,20 @@ void request_describe(const Request *request, GString *text) {
         describe_name(text, "target", request->targets.at[i]);
 }
 
+Request request_for_setup(const ImportRequest *setup, Arena *arena) {
+    Request request = {.targets = setup->targets};
+    for (int i = 0; i < setup->feeds.count; i++) {
+        Feed feed = {setup->feeds.at[i].name, .strings = setup->feeds.at[i].host.strings};
+        LIST_PUSH(arena, &request.feeds, feed);
+    }
+    return request;
+}
+
 ImportRequest request_for_import(const Request *request, Arena *arena) {
     ImportRequest import = {.fetches = request->fetches, .targets = request->targets};
     for (int i = 0; i < request->feeds.count; i++) {
-        NamedType feed = {request->feeds.at[i].name, request->feeds.at[i].type};
+        NamedType feed = {
+            request->feeds.at[i].name, request->feeds.at[i].type, {request->feeds.at[i].strings}};
         LIST_PUSH(arena, &import.feeds, feed);
     }
     return import;

@@ -8,8 +8,9 @@ typedef struct {
     Type type;
 
     // One source. A request that is only planned needs neither.
-    const char *path;     // a .npy file of that shape, which every worker can read
-    const Tensor *tensor; // of that type
+    const char *path;       // a .npy file of that shape, which every worker can read
+    const Tensor *tensor;   // of that type
+    const Strings *strings; // in place of a type; a plan needs these too
 } Feed;
 
 typedef struct {
@@ -23,6 +24,9 @@ int request_find_feed(const Request *request, const char *port_name);
 
 // Appends text that is the same for two requests only if they import alike.
 void request_describe(const Request *request, GString *text);
+
+// One of model_setup's requests, as a session takes it.
+Request request_for_setup(const ImportRequest *setup, Arena *arena);
 
 // The request as the importer takes it, with no variables and no probe.
 ImportRequest request_for_import(const Request *request, Arena *arena);

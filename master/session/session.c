@@ -11,13 +11,15 @@ struct Session {
 Session *session_create(Workers *workers, const Model *model, const Target *target) {
     Session *session = g_new0(Session, 1);
     session->runtime =
-        (Runtime){workers, *target, variables_create(workers), constants_create(workers)};
+        (Runtime){workers, *target, variables_create(workers), constants_create(workers),
+                  g_hash_table_new(g_str_hash, g_str_equal)};
     session->cache = cache_create(model, &session->runtime);
     return session;
 }
 
 void session_free(Session *session) {
     cache_free(session->cache);
+    g_hash_table_unref(session->runtime.compiled);
     constants_free(session->runtime.constants);
     variables_free(session->runtime.variables);
     g_free(session);
@@ -73,7 +75,14 @@ static bool step(Call *call, Error *error) {
     if (!ensure_bound(call, error))
         return false;
     call->session->writes += call->specialisation->program->writes_variables;
-    return binding_run(call->binding, error);
+    const VariableStore *variables = call->session->runtime.variables;
+    uint64_t awakenings = variables_awakenings(variables);
+    if (!binding_run(call->binding, error))
+        return false;
+    // They hold the variables' old values as constants.
+    if (variables_awakenings(variables) != awakenings)
+        cache_clear(call->session->cache);
+    return true;
 }
 
 // Programs that are merely cached must not keep a request from fitting. The workers reserve memory
@@ -104,6 +113,14 @@ bool call_run(Call *call, Error *error) {
 
 Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error) {
     return binding_fetch(call->binding, fetch, arena, error);
+}
+
+bool call_fetches_strings(const Call *call, int fetch) {
+    return binding_fetches_strings(call->binding, fetch);
+}
+
+const Strings *call_fetch_strings(const Call *call, int fetch, Arena *arena, Error *error) {
+    return binding_fetch_strings(call->binding, fetch, arena, error);
 }
 
 bool call_save(const Call *call, int fetch, const char *path, Error *error) {

@@ -13,7 +13,7 @@ Session *session_create(Workers *workers, const Model *model, const Target *targ
 void session_free(Session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
 
-// How many times a request has found no program in the cache.
+// How many times a request has had to compile its program.
 int64_t session_compilations(const Session *session);
 
 // A request that is ready to run, any number of times, on the same feeds.
@@ -31,3 +31,7 @@ bool call_run(Call *call, Error *error);
 // After a step that succeeded: one of the request's fetches, in memory or as a .npy file.
 Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error);
 bool call_save(const Call *call, int fetch, const char *path, Error *error);
+
+// In place of call_fetch, for a fetch of strings. They last until the call runs again or is freed.
+bool call_fetches_strings(const Call *call, int fetch);
+const Strings *call_fetch_strings(const Call *call, int fetch, Arena *arena, Error *error);

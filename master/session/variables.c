@@ -6,6 +6,7 @@ struct VariableStore {
     Workers *workers;
     GTree *by_name;
     uint64_t version;
+    uint64_t awakenings;
 };
 
 static int compare_names(const void *a, const void *b, void *unused G_GNUC_UNUSED) {
@@ -22,6 +23,8 @@ VariableStore *variables_create(Workers *workers) {
 static void drop_value(const VariableStore *store, const Variable *variable) {
     if (variable->tensor)
         workers_drop(store->workers, variable->tensor);
+    if (variable->owner)
+        resting_release(variable->owner);
 }
 
 void variables_free(VariableStore *store) {
@@ -43,11 +46,25 @@ Handle variables_assign(VariableStore *store, const char *name, Variable value) 
     }
     Variable old = *variable;
     *variable = value;
-    if (type_equal(old.type, value.type) && layout_equal(old.layout, value.layout))
+    store->awakenings += old.owner && !value.owner;
+    if (!value.owner && type_equal(old.type, value.type) && layout_equal(old.layout, value.layout))
         return old.tensor;
     drop_value(store, &old);
     store->version++;
     return 0;
+}
+
+void variables_rest(VariableStore *store, RestingSet *set) {
+    for (int i = 0; i < set->values.count; i++) {
+        Variable value = {.resting = set->values.at[i].host,
+                          .owner = resting_acquire(set),
+                          .since = store->version};
+        variables_assign(store, set->values.at[i].name, value);
+    }
+}
+
+uint64_t variables_awakenings(const VariableStore *store) {
+    return store->awakenings;
 }
 
 uint64_t variables_version(const VariableStore *store) {
@@ -58,8 +75,12 @@ void variables_describe(const VariableStore *store, GString *text) {
     for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node)) {
         const char *name = g_tree_node_key(node);
         const Variable *variable = g_tree_node_value(node);
-        g_string_append_printf(text, " variable %zu:%s%s%s", strlen(name), name,
-                               type_text(variable->type).text, layout_text(variable->layout).text);
+        g_string_append_printf(text, " variable %zu:%s", strlen(name), name);
+        if (variable->owner)
+            g_string_append_printf(text, "@%" G_GUINT64_FORMAT, variable->since);
+        else
+            g_string_append_printf(text, "%s%s", type_text(variable->type).text,
+                                   layout_text(variable->layout).text);
     }
 }
 
@@ -67,7 +88,8 @@ NamedTypes variables_list(const VariableStore *store, Arena *arena) {
     NamedTypes list = {0};
     for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node)) {
         const Variable *variable = g_tree_node_value(node);
-        LIST_PUSH(arena, &list, ((NamedType){g_tree_node_key(node), variable->type}));
+        LIST_PUSH(arena, &list,
+                  ((NamedType){g_tree_node_key(node), variable->type, variable->resting}));
     }
     return list;
 }

@@ -2,7 +2,7 @@
 // A program that reads a variable takes it as it lies. The first assignment creates it.
 #pragma once
 
-#include "master/import/import.h"
+#include "master/session/resting.h"
 #include "worker/worker.h"
 
 typedef struct VariableStore VariableStore;
@@ -12,6 +12,11 @@ typedef struct {
     Type type;
     Layout layout;
     Handle tensor;
+
+    // If it is at rest it has only these.
+    HostValue resting;
+    RestingSet *owner;
+    uint64_t since; // the store's version
 } Variable;
 
 // With no workers the store keeps only types and layouts, and every handle is 0.
@@ -26,7 +31,14 @@ const Variable *variables_find(const VariableStore *store, const char *name);
 // type and layout, and else 0.
 Handle variables_assign(VariableStore *store, const char *name, Variable value);
 
-// Changes when a variable is created, or gets another type or layout.
+// Gives each of the set's variables its value there.
+void variables_rest(VariableStore *store, RestingSet *set);
+
+// How many times a variable at rest has gone to the workers. No earlier program is of use after
+// that.
+uint64_t variables_awakenings(const VariableStore *store);
+
+// Changes when a variable is created, gets another type or layout, or is put to rest.
 uint64_t variables_version(const VariableStore *store);
 
 // Appends text that is the same only for the same names, types and layouts.

@@ -2,6 +2,7 @@
 #include "worker/service/obey.h"
 
 #include "common/formats/npy.h"
+#include "common/formats/saved_tensor.h"
 #include "worker/collectives/exchange.h"
 
 #include <string.h>
@@ -53,6 +54,47 @@ bool obey_read_npy(Store *store, const Order *order, G_GNUC_UNUSED void *whole, 
     return keep_if(ok, store, order->handle, shard);
 }
 
+static bool transfer_once(Store *store, Transfer transfer, void *from, void *to, Error *error) {
+    Exchange *exchange = exchange_create(store->cluster, &transfer, 1, error);
+    bool ok = all_succeed(store, exchange != NULL, error);
+    if (ok) {
+        exchange_start(exchange, &from, &to);
+        exchange_finish(exchange);
+    }
+    exchange_free(exchange);
+    return ok;
+}
+
+// Turns this worker's part of a checksum into the whole.
+static bool combine_parts(Store *store, uint32_t *part, Error *error) {
+    int workers = cluster_size(store->cluster);
+    g_autofree uint32_t *parts = g_new(uint32_t, workers);
+    Transfer gathering = {{DTYPE_U32, DIMS(workers)}, layout_split(0, 1)};
+    if (!transfer_once(store, gathering, part, parts, error))
+        return false;
+    *part = 0;
+    for (int rank = 0; rank < workers; rank++)
+        *part ^= parts[rank];
+    return true;
+}
+
+static bool read_saved(Store *store, const Shard *shard, const Order *order, Error *error) {
+    SavedTensor saved = {order->key, order->text, order->offset, shard->type, order->checksum};
+    View view = shard_view(store, shard);
+    Box box = shard_box(store, shard);
+    uint32_t part = 0;
+    bool is_shared = shard->layout.kind == LAYOUT_SPLIT && cluster_size(store->cluster) > 1;
+    return all_succeed(store, saved_tensor_read_shard(&saved, &view, &box, &part, error), error) &&
+           (!is_shared || combine_parts(store, &part, error)) &&
+           all_succeed(store, saved_tensor_verify(&saved, part, error), error);
+}
+
+bool obey_read_saved(Store *store, const Order *order, G_GNUC_UNUSED void *whole, Error *error) {
+    Shard *shard = create_ordered(store, order, error);
+    bool ok = all_succeed(store, shard != NULL, error) && read_saved(store, shard, order, error);
+    return keep_if(ok, store, order->handle, shard);
+}
+
 bool obey_get(Store *store, const Order *order, void *whole, Error *error) {
     const Shard *shard = store_shard(store, order->handle, error);
     if (!shard)
@@ -94,15 +136,8 @@ static bool move_shard(Store *store, const Shard *to, const Shard *from, Error *
         view_copy(&target, &source, &box);
         return true;
     }
-    Transfer transfer = {from->type, from->layout, to->layout};
-    Exchange *exchange = exchange_create(store->cluster, &transfer, 1, error);
-    bool ok = all_succeed(store, exchange != NULL, error);
-    if (ok) {
-        exchange_start(exchange, &from->data, &to->data);
-        exchange_finish(exchange);
-    }
-    exchange_free(exchange);
-    return ok;
+    return transfer_once(store, (Transfer){from->type, from->layout, to->layout}, from->data,
+                         to->data, error);
 }
 
 bool obey_relayout(Store *store, const Order *order, G_GNUC_UNUSED void *whole, Error *error) {

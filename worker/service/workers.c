@@ -1,6 +1,7 @@
 // The master's side: each request is checked, sent as an order, and obeyed here too.
 #include "worker/worker.h"
 
+#include "common/formats/saved_tensor.h"
 #include "common/ir/text.h"
 #include "worker/service/obey.h"
 #include "worker/service/observe.h"
@@ -138,6 +139,18 @@ bool workers_read_npy(Workers *workers, const char *path, Type type, Layout layo
                       Error *error) {
     Order order = order_for(SHOAL__ORDER__KIND__READ_NPY, 0);
     order.text = (char *)path;
+    return describe_tensor(&order, &type, layout, error) &&
+           commission(workers, &order, NULL, out, error);
+}
+
+bool workers_read_saved(Workers *workers, const SavedTensor *saved, Layout layout, Handle *out,
+                        Error *error) {
+    Order order = order_for(SHOAL__ORDER__KIND__READ_SAVED, 0);
+    Type type = saved->type;
+    order.text = (char *)saved->path;
+    order.key = (char *)saved->key;
+    order.offset = saved->offset;
+    order.checksum = saved->checksum;
     return describe_tensor(&order, &type, layout, error) &&
            commission(workers, &order, NULL, out, error);
 }

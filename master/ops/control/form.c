@@ -84,6 +84,8 @@ static bool can_join(const Form *x, const Form *y) {
         return x->type.dtype == y->type.dtype && x->type.shape.rank == y->type.shape.rank;
     case EDGE_STRINGS:
         return same_strings(x->fixed.strings, y->fixed.strings);
+    case EDGE_PICKS:
+        return x->fixed.picks == y->fixed.picks;
     case EDGE_RESOURCE:
     case EDGE_REFERENCE:
         return x->fixed.resource == y->fixed.resource;

@@ -9,9 +9,7 @@ enum {
 
 bool scope_is_outside(const Scope *scope, const Value *value) {
     // A variable's input is added to the program wherever it is first named.
-    const Values *inputs = &scope->b.program->main->parameters;
-    return value->id < scope->first_value ||
-           (!value->node && value->index < inputs->count && inputs->at[value->index] == value);
+    return value->id < scope->first_value || program_port_of(scope->b.program, value);
 }
 
 // A copy of the value in the outer region, or NULL if it depends on the scope's parameters. Checks

@@ -17,8 +17,6 @@ static Value *as_out_type(Op *op, Value *count) {
 // Without run-time sizes, for inputs that need not be tensors.
 static Dims capacity_of(Op *op, int input) {
     Edge edge = op_input_edge(op, input);
-    if (edge.kind == EDGE_STRINGS)
-        return edge.strings->shape;
     bool is_variable = op->spec->variant;
     return edge.kind == EDGE_TENSOR || is_variable ? shape_of(op_input(op, input)) : NO_DIMS;
 }
