@@ -1,8 +1,14 @@
 #include "master/ops/host.h"
 
+#include "common/base/numbers.h"
 #include "common/ir/evaluate.h"
+#include "master/ops/state.h"
 
 #include <string.h>
+
+enum {
+    LEAST_TOKEN_CAPACITY = 64
+};
 
 // The result of something that fills the builder's Error when it gives NULL.
 static void *checked(Builder *b, void *result) {
@@ -20,7 +26,20 @@ Edge host_value_edge(Program *program, const char *name, HostValue value) {
     return tensor_edge(input);
 }
 
+// Cutting it here keeps the size out of the probe's program.
+static const Tensor *leading_rows(Builder *b, Value *x, const char *role) {
+    const Tensor *size = host_tensor(b, x->sizes[0], role);
+    const Tensor *all = host_tensor(b, build_capacity(b, x), role);
+    if (!size || !all)
+        return NULL;
+    Tensor *rows = arena_copy(b->program->arena, all, sizeof *all);
+    rows->type.shape.at[0] = CLAMP(tensor_get_integer(size, 0), 0, all->type.shape.at[0]);
+    return rows;
+}
+
 const Tensor *host_tensor(Builder *b, Value *x, const char *role) {
+    if (rank_of(x) == 1 && axis_is_sized(x, 0))
+        return leading_rows(b, x, role);
     const Port *port = program_port_of(b->program, x);
     if (b->failed)
         return NULL;
@@ -49,12 +68,34 @@ Tensor *op_new_tensor(Op *op, DType dtype, Dims shape) {
     return checked(op->b, tensor_create(op->arena, (Type){dtype, shape}, op->b->error));
 }
 
-Value *host_result(Op *op, const Tensor *tensor) {
+Value *host_result_of_fixed_shape(Op *op, const Tensor *tensor) {
     Program *program = op->b->program;
     if (!tensor || op->b->failed)
         return build_failure(op->b, ERROR_INTERNAL, "it has no result");
     const char *name = arena_printf(op->arena, "%s#%d", op->name, program->inputs.count);
     return program_add_input(program, (Port){PORT_FEED, name, .tensor = tensor}, tensor->type);
+}
+
+static bool has_row_for_each_token(const Op *op, Dims shape) {
+    for (int i = 0; shape.rank > 0 && i < op->state->token_counts.count; i++)
+        if (shape.at[0] == op->state->token_counts.at[i])
+            return shape.at[0] != 1; // which might have to broadcast
+    return false;
+}
+
+Value *host_result(Op *op, const Tensor *tensor) {
+    if (!tensor || !has_row_for_each_token(op, tensor->type.shape))
+        return host_result_of_fixed_shape(op, tensor);
+    Dims capacity = tensor->type.shape;
+    capacity.at[0] = MAX(power_of_two_within(2 * capacity.at[0] - 1), LEAST_TOKEN_CAPACITY);
+    Tensor *padded = op_new_tensor(op, tensor->type.dtype, capacity);
+    Tensor *size = op_new_tensor(op, DTYPE_I64, NO_DIMS);
+    if (padded && size) {
+        memcpy(padded->data, tensor->data, (size_t)type_bytes(tensor->type));
+        *(int64_t *)size->data = tensor->type.shape.at[0];
+    }
+    Value *rows = host_result_of_fixed_shape(op, padded);
+    return build_sized(op->b, rows, 0, host_result_of_fixed_shape(op, size));
 }
 
 Value *op_output_strings(Op *op, const Strings *strings) {

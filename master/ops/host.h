@@ -29,8 +29,12 @@ const Strings *edge_strings(Builder *b, Edge edge); // of an edge that holds str
 Strings *op_new_strings(Op *op, Dims shape);
 Tensor *op_new_tensor(Op *op, DType dtype, Dims shape);
 
-// Both take NULL after a failure. The second gives the op's last output, and returns NULL.
+// These take NULL after a failure. A result with a row for each token of some split strings gets a
+// run-time size and a round capacity, so that other text seldom needs another program.
 Value *host_result(Op *op, const Tensor *tensor);
+Value *host_result_of_fixed_shape(Op *op, const Tensor *tensor);
+
+// Likewise for strings. It gives the op's next output, and returns NULL.
 Value *op_output_strings(Op *op, const Strings *strings);
 
 // A lasting copy of the text, for one element of a result.

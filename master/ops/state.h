@@ -44,6 +44,7 @@ struct State {
     GHashTable *resting; // likewise to its const HostValue *, if that is not on the workers
     GHashTable *shared;  // from a name to its Resource
     Resources variables;
+    Integers token_counts; // of the strings that have been split; see host_result
     Changes journal; // the contents before each write
     int created;     // resources
     int depth;       // of the calls and regions that are being lowered

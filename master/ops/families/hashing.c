@@ -153,7 +153,7 @@ static bool enumerate_crosses(Crossing *crossing) {
 
 // With only dense columns, the structure follows from the shapes.
 static Value *structure_value(const Crossing *crossing, const Tensor *tensor) {
-    return crossing->has_sparse ? host_result(crossing->op, tensor)
+    return crossing->has_sparse ? host_result_of_fixed_shape(crossing->op, tensor)
                                 : build_constant(crossing->op->b, tensor);
 }
 

@@ -1,5 +1,6 @@
 // Joining, cutting and measuring strings.
 #include "master/ops/host.h"
+#include "master/ops/state.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -238,9 +239,10 @@ static Value *output_tokens(Op *op, const Splitter *splitter) {
         memcpy(indices->data, places->data, (size_t)type_bytes(indices->type));
     }
     memcpy(shape->data, (int64_t[]){x->shape.at[0], widest}, sizeof(int64_t[2]));
+    LIST_PUSH(op->arena, &op->state->token_counts, tokens->len);
     op_output(op, host_result(op, indices));
     op_output_strings(op, values);
-    return host_result(op, shape);
+    return host_result_of_fixed_shape(op, shape);
 }
 
 static Value *lower_split(Op *op) {
