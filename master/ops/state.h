@@ -45,9 +45,9 @@ struct State {
     GHashTable *shared;  // from a name to its Resource
     Resources variables;
     Integers token_counts; // of the strings that have been split; see host_result
-    Changes journal; // the contents before each write
-    int created;     // resources
-    int depth;       // of the calls and regions that are being lowered
+    Changes journal;       // the contents before each write
+    int created;           // resources
+    int depth;             // of the calls and regions that are being lowered
 };
 
 State *state_for(Program *program); // in the program's arena

@@ -110,6 +110,8 @@ static Call *prepare(const char *name, Dims shape, int value) {
     bool target = strcmp(name, "set") == 0 || strcmp(name, "add") == 0;
     Names *names = target ? &request->targets : &request->fetches;
     LIST_PUSH(arena, names, name);
+    if (strcmp(name, "scaled") == 0) // so that each shape of x makes another program
+        LIST_PUSH(arena, names, "twice");
     Call *call = session_prepare(session, request, &error);
     ASSERT_OK(call, error);
     return call;
@@ -175,7 +177,7 @@ START_TEST(a_call_follows_its_variable) {
         assign("add", DIMS(3), 10);
         expect_step(get, 3, value + 10);
     }
-    ck_assert_int_eq(session_compilations(session), 4);
+    ck_assert_int_eq(session_compilations(session), 3);
     assign("set", DIMS(5), 9);
     expect_step(get, 5, 9);
 }

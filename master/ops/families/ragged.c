@@ -32,7 +32,8 @@ static Level level_from_splits(Op *op, const Tensor *splits, int64_t rows) {
     bool valid = tensor_count(splits) == rows + 1 && tensor_get_integer(splits, 0) == 0;
     for (int64_t row = 0; valid && row < rows; row++)
         valid = tensor_get_integer(splits, row) <= tensor_get_integer(splits, row + 1);
-    if (!op_require(op, valid, "the row splits must rise from 0, with one more than there are rows"))
+    if (!op_require(op, valid,
+                    "the row splits must rise from 0, with one more than there are rows"))
         return (Level){0};
     Level level = new_level(op, tensor_get_integer(splits, rows));
     for (int64_t i = 0, row = 0; i < level.count; i++) {
@@ -59,9 +60,10 @@ static Nest read_partitions(Op *op) {
         const Tensor *partition = host_tensor(op->b, op_input(op, 3 + i), "a row partition");
         bool has_ids = bytes_compare(kinds.at[i], text_bytes("VALUE_ROWIDS")) == 0;
         bool has_splits = bytes_compare(kinds.at[i], text_bytes("ROW_SPLITS")) == 0;
-        if (!partition || !op_require(op, i == 0 ? !has_ids && tensor_count(partition) > 0
-                                                 : has_ids || has_splits,
-                                      "partition %d is of the wrong type, or empty", i))
+        if (!partition ||
+            !op_require(op,
+                        i == 0 ? !has_ids && tensor_count(partition) > 0 : has_ids || has_splits,
+                        "partition %d is of the wrong type, or empty", i))
             break;
         if (i == 0) {
             rows = has_splits ? tensor_count(partition) - 1 : tensor_get_integer(partition, 0);
