@@ -13,7 +13,7 @@ def calibrate(model, images):
     for layer in model.layers:
         if isinstance(layer, layers.BatchNormalization):
             layer.momentum = 0.0
-    model(images, training=True)
+    model([images], training=True)
 
 
 def application(name):

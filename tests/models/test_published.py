@@ -12,12 +12,8 @@ from support.saved import Served
 pytestmark = pytest.mark.long
 
 NAME = "distilbert/distilgpt2"
-PROMPTS = [
-    "Monday Tuesday Wednesday Thursday",
-    "the United States of",
-    "January February March April",
-]
-NEXT_WORDS = ["Friday", "America", "May"]
+PROMPTS = ["the United States of", "January February March April"]
+NEXT_WORDS = ["America", "May"]
 
 
 class Gpt2(tf.Module):

@@ -193,6 +193,8 @@ def _difference(case, got, expected):
     expected = np.asarray(expected)
     if expected.dtype.names:  # a quantised dtype
         expected = expected.view(expected.dtype[0])
+    if expected.dtype.kind in "OS" and got.dtype.kind == "S":
+        got, expected = got.astype(object), expected.astype(object)
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return f"got {got.dtype}{list(got.shape)}, not {expected.dtype}{list(expected.shape)}"
     tolerance = TOLERANCES.get(got.dtype.name) if case.tolerance is None else case.tolerance
