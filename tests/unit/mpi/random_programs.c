@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <xxhash.h>
 
 enum {
     USUAL_SEEDS = 100,
@@ -102,9 +101,8 @@ static bool write_digests(Cluster *cluster, uint32_t seed, FILE *file) {
         return false;
     }
     for (int i = 0; i < outputs.count; i++)
-        fprintf(
-            file, "seed %u, %s: %016" PRIx64 "\n", seed, program->outputs.at[i].name,
-            (uint64_t)XXH3_64bits(outputs.at[i]->data, (size_t)type_bytes(outputs.at[i]->type)));
+        fprintf(file, "seed %u, %s: %016" PRIx64 "\n", seed, program->outputs.at[i].name,
+                tensor_digest(outputs.at[i]));
     return true;
 }
 

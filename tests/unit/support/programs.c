@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <xxhash.h>
 
 void bind_input(Arena *arena, Bindings *bindings, const char *name, const Tensor *tensor) {
     LIST_PUSH(arena, &bindings->names, name);
@@ -94,4 +95,15 @@ bool tensors_agree(const Tensor *actual, const Tensor *expected, double ulps, Er
                         type_text(actual->type).text, has.integer, wants.integer);
     }
     return true;
+}
+
+uint64_t tensor_digest(const Tensor *tensor) {
+    g_autoptr(Arena) arena = arena_create();
+    size_t bytes = (size_t)type_bytes(tensor->type);
+    Tensor flat = components(tensor);
+    flat.data = arena_copy(arena, flat.data, bytes);
+    for (int64_t i = 0; dtype_is(flat.type.dtype, KIND_FLOAT) && i < flat.type.shape.at[0]; i++)
+        if (isnan(tensor_get_real(&flat, i)))
+            tensor_set(&flat, i, (Scalar){.real = NAN});
+    return XXH3_64bits(flat.data, bytes);
 }

@@ -27,3 +27,6 @@ bool evaluate_program(Arena *arena, const Program *program, const Bindings *bind
 // Every element is within `ulps` units in the last place of the expected one. All NaNs are alike,
 // and so are the zeros and the subnormals that are flushed to them.
 bool tensors_agree(const Tensor *actual, const Tensor *expected, double ulps, Error *error);
+
+// A hash of the tensor's bits, other than the sign and payload of its NaNs, which mean nothing.
+uint64_t tensor_digest(const Tensor *tensor);
