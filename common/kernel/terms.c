@@ -108,6 +108,42 @@ static const Term *folded(Kernel *k, const Primitive *primitive, DType result,
     return term_constant(k, result, value);
 }
 
+// The ends of an affine's range over the loops, if it has no dynamic part.
+static Range affine_range(const Kernel *k, const Affine *affine) {
+    Range range = {affine->constant, affine->constant + 1};
+    for (int loop = 0; loop < k->extents.rank; loop++) {
+        int64_t reach = affine->steps[loop] * MAX(k->extents.at[loop] - 1, 0);
+        *(reach < 0 ? &range.start : &range.end) += reach;
+    }
+    return range;
+}
+
+static bool fits_int32(Range range) {
+    return range.start > INT32_MIN && range.end < INT32_MAX;
+}
+
+static bool is_small_index(const Kernel *k, const Term *term, Affine *affine) {
+    bool is_constant = term->kind == TERM_CONSTANT && ABS(term->constant.integer / 2) < INT32_MAX;
+    *affine = is_constant ? (Affine){.constant = term->constant.integer} : term->affine;
+    return term->dtype == DTYPE_I64 && (is_constant || term->kind == TERM_INDEX) &&
+           !affine->dynamic && fits_int32(affine_range(k, affine));
+}
+
+// Sums of indices stay affine, and are compared in 32 bits, which fill a vector with twice as many.
+static const Term *on_indices(Kernel *k, const Primitive *primitive, const Term *const *operands) {
+    Affine x;
+    Affine y;
+    if (primitive->arity != 2 || !is_small_index(k, operands[0], &x) ||
+        !is_small_index(k, operands[1], &y))
+        return NULL;
+    if (primitive == &prim_add || primitive == &prim_subtract)
+        return term_index(k, DTYPE_I64,
+                          affine_add(k, x, affine_scale(k, y, primitive == &prim_add ? 1 : -1, 0)));
+    if (is_comparison(primitive))
+        return term_binary(k, primitive, term_index(k, DTYPE_I32, x), term_index(k, DTYPE_I32, y));
+    return NULL;
+}
+
 const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const *operands) {
     const int arity = primitive->arity;
     g_assert(arity >= 1 && arity <= 3);
@@ -126,8 +162,9 @@ const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const 
     }
     if (primitive->expand)
         return primitive->expand(k, operands);
-    const Term *constant = folded(k, primitive, result, operands);
-    return constant ? constant : applied(k, primitive, result, operands);
+    const Term *simpler = folded(k, primitive, result, operands);
+    simpler = simpler ? simpler : on_indices(k, primitive, operands);
+    return simpler ? simpler : applied(k, primitive, result, operands);
 }
 
 const Term *term_unary(Kernel *k, const Primitive *primitive, const Term *x) {
@@ -187,16 +224,6 @@ const Term *term_check(Kernel *k, Node *node, const Term *ok, const Term *x) {
     return share(k, &term);
 }
 
-// The ends of an affine's range over the loops, if it has no dynamic part.
-static Range affine_range(const Kernel *k, const Affine *affine) {
-    Range range = {affine->constant, affine->constant + 1};
-    for (int loop = 0; loop < k->extents.rank; loop++) {
-        int64_t reach = affine->steps[loop] * MAX(k->extents.at[loop] - 1, 0);
-        *(reach < 0 ? &range.start : &range.end) += reach;
-    }
-    return range;
-}
-
 const Term *term_within(Kernel *k, Affine index, int64_t extent) {
     Range range = affine_range(k, &index);
     bool fixed = !index.dynamic;
@@ -204,8 +231,8 @@ const Term *term_within(Kernel *k, Affine index, int64_t extent) {
         return term_integer(k, DTYPE_BOOL, 0);
     if (fixed && range.start >= 0 && range.end <= extent)
         return term_integer(k, DTYPE_BOOL, 1);
-    // Read as unsigned, a negative index is too large. 32 bits fill a vector with twice as many.
-    bool small = fixed && range.start > INT32_MIN && range.end < INT32_MAX && extent < INT32_MAX;
+    // Read as unsigned, a negative index is too large.
+    bool small = fixed && fits_int32(range) && extent < INT32_MAX;
     DType compared = small ? DTYPE_U32 : DTYPE_U64;
     const Term *value = term_index(k, small ? DTYPE_I32 : DTYPE_I64, index);
     return term_binary(k, &prim_less, term_convert(k, value, compared),

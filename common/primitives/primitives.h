@@ -105,7 +105,9 @@
     X(top_distinct)                                                                                \
     /* (uint32 or uint64 x[..., n]): int64[..., n], each row's columns in ascending order of */    \
     /* their elements, and of the columns themselves where those are equal. */                     \
-    X(sort)
+    X(sort)                                                                                        \
+    /* Likewise, but for each element the first column that has an equal one. */                   \
+    X(first_equal)
 
 #define CONTROL_PRIMITIVES(X)                                                                      \
     /* (go, carried..., fixed...) with one region (carried..., fixed...) -> (go, carried...), */   \

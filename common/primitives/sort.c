@@ -1,4 +1,4 @@
-// The stable order of each row.
+// The stable order of each row, and where each of its values first stands.
 #include "common/primitives/describe.h"
 
 #include <stdlib.h>
@@ -37,3 +37,29 @@ static bool evaluate_sort(const Node *node G_GNUC_UNUSED, const Tensor *const *o
 
 const Primitive prim_sort = {NAMED(sort), .class = CLASS_ROUTINE, .arity = 1,
                              .kinds = KIND_UNSIGNED, .cost = 400};
+
+static bool evaluate_first_equal(const Node *node G_GNUC_UNUSED, const Tensor *const *operands,
+                                 Tensor *const *results, Error *error G_GNUC_UNUSED) {
+    const Tensor *x = operands[0];
+    int64_t width = x->type.shape.at[x->type.shape.rank - 1];
+    g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
+    for (int64_t at = 0; at < tensor_count(x); at++) {
+        void *key = GSIZE_TO_POINTER(tensor_get(x, at).bits);
+        if (at % width == 0)
+            g_hash_table_remove_all(firsts);
+        if (!g_hash_table_contains(firsts, key))
+            g_hash_table_insert(firsts, key, GSIZE_TO_POINTER(at % width));
+        tensor_set(results[0], at,
+                   (Scalar){.bits = GPOINTER_TO_SIZE(g_hash_table_lookup(firsts, key))});
+    }
+    return true;
+}
+
+const Primitive prim_first_equal = {.name = "first_equal",
+                                    .class = CLASS_ROUTINE,
+                                    .arity = 1,
+                                    .kinds = KIND_UNSIGNED,
+                                    .cost = 100,
+                                    .infer = infer_sort,
+                                    .relate = relate_sort,
+                                    .evaluate = evaluate_first_equal};

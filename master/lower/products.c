@@ -3,9 +3,10 @@
 #include "master/lower/lower.h"
 
 enum {
-    // A generated kernel reads the right-hand factor as it lies, once for each few rows. It beats
-    // the library, which packs it, while that factor stays in the second-level cache.
+    // A generated kernel, with its fused epilogue, beats the library while what it reads again for
+    // each few rows stays in the second-level cache: the whole right-hand factor, or one panel.
     CACHED_FACTOR_BYTES = 256 * 1024,
+    DEEPEST_PANEL = 2560,
     FEW_ROWS = 4,
     FEW_COLUMNS = 16,
 };
@@ -48,7 +49,9 @@ static bool library_is_better(const Node *node) {
         if (MAX(a->low.at[i], a->high.at[i]) >= operand_type(node, 1).shape.at[i] ||
             a->dilations.at[i] > 1)
             return false; // a block of rows could lie wholly in the padding
-    return product.depth * product.columns * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES &&
+    bool suits_panels = product.depth <= DEEPEST_PANEL && !a->transpose_a && !a->transpose_b;
+    return !suits_panels &&
+           product.depth * product.columns * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES &&
            product.rows > FEW_ROWS && product.columns > FEW_COLUMNS;
 }
 

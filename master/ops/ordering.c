@@ -51,9 +51,12 @@ Value *build_value_key(Builder *b, Value *x) {
                         build_override(b, build_is(b, x, 0), 0, key));
 }
 
+static Value *as_unsigned(Builder *b, Value *key) {
+    return build_convert(b, key, dtype_find(KIND_UNSIGNED, dtype_bytes(dtype_of(key))));
+}
+
 Value *build_sort_order(Builder *b, Value *key) {
-    DType natural = dtype_find(KIND_UNSIGNED, dtype_bytes(dtype_of(key)));
-    return build_unary(b, &prim_sort, build_convert(b, flip_top_bit(b, key), natural));
+    return build_unary(b, &prim_sort, as_unsigned(b, flip_top_bit(b, key)));
 }
 
 Value *build_along_rows(Builder *b, Value *x, Value *columns) {
@@ -109,10 +112,13 @@ Value *build_first_equal_row(Builder *b, Value *x) {
     Dims rows = DIMS(extent_of(x, 0));
     Value *place = build_iota(b, (Type){DTYPE_I64, rows}, 0);
     Value *state[] = {place, build_value_key(b, x)};
-    if (extent_of(x, 1) == 1)
-        state[0] = build_sort_order(b, build_reshape(b, state[1], rows));
-    else
-        build_repetition(b, extent_of(x, 1), sort_by_column, (Values){state, 2}, 1);
+    if (extent_of(x, 1) == 1) {
+        Value *first =
+            build_unary(b, &prim_first_equal, as_unsigned(b, build_reshape(b, state[1], rows)));
+        x = build_reshape(b, x, rows);
+        return is_kind(x, KIND_FLOAT) ? build_select(b, build_is_nan(b, x), place, first) : first;
+    }
+    build_repetition(b, extent_of(x, 1), sort_by_column, (Values){state, 2}, 1);
 
     // Equal rows now lie together, with the first in front.
     Value *order = state[0], *sorted = build_gather(b, x, order, 0, 0);

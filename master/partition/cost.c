@@ -26,9 +26,13 @@ double busiest_share(const DimRule *rule, Cut split, int workers) {
     return (double)shard_range(extent, split.granule, 0, workers).end / (double)extent;
 }
 
+bool is_product(const Node *node) {
+    return node->primitive->decompose || node_contains(node, &prim_sum_products);
+}
+
 double arithmetic_seconds(const Node *node, const DimRule *rule) {
-    bool multiplies = node->primitive->decompose || node_contains(node, &prim_sum_products);
-    return node_work(node, rule) / (multiplies ? PRODUCTS_PER_SECOND : INSTRUCTIONS_PER_SECOND);
+    return node_work(node, rule) /
+           (is_product(node) ? PRODUCTS_PER_SECOND : INSTRUCTIONS_PER_SECOND);
 }
 
 double byte_seconds(double working_set_bytes) {

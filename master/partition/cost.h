@@ -7,6 +7,9 @@
 // The part of a node's work that falls to the busiest worker.
 double busiest_share(const DimRule *rule, Cut split, int workers);
 
+// Whether a node's work is mostly fused multiply-adds.
+bool is_product(const Node *node);
+
 // For all of a node's arithmetic, on one thread.
 double arithmetic_seconds(const Node *node, const DimRule *rule);
 

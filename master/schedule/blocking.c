@@ -6,13 +6,13 @@
 
 #include <math.h>
 
-static const double KERNEL_CALL_SECONDS = 5e-8;
+static const double KERNEL_CALL_SECONDS = 1.5e-7;
 static const double LIBRARY_CALL_SECONDS = 2e-6;
 static const double DISPATCH_SECONDS = 2e-6;
 static const double FULL_SPEED_RUN_BYTES = 1024; // shorter runs of memory defeat prefetching
 static const double VECTOR_ELEMENTS = 16;
 static const double REGISTER_TILE_ROWS = 4;
-static const double PACKING_FACTOR = 3; // a library copies its operands on each call
+static const double PACKING_FACTOR = 3; // a product copies a large factor on each call
 
 enum {
     LONGEST_SUM = 64 * 1024, // longer chains of float additions lose accuracy
@@ -60,7 +60,7 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     int axis = axis_with_label(labels, strand.label);
     if (axis < 0) {
         load->fixed_bytes += bytes;
-        load->repeated_bytes += bytes * (strand.node->primitive->decompose ? PACKING_FACTOR : 1);
+        load->repeated_bytes += bytes * (is_product(strand.node) ? PACKING_FACTOR : 1);
         load->partial_bytes += is_result ? bytes : 0;
         return 0;
     }
@@ -118,7 +118,7 @@ static void add_strand(Survey *s, Strand strand) {
     load->widest_bytes = MAX(load->widest_bytes, touched);
     load->call_seconds += node->primitive->decompose ? LIBRARY_CALL_SECONDS : KERNEL_CALL_SECONDS;
     double rows = (double)rule->extents.at[strand.label] / (double)s->course->units;
-    if (node->primitive == &prim_dot || node_contains(node, &prim_sum_products))
+    if (is_product(node))
         load->short_block_seconds +=
             arithmetic * REGISTER_TILE_ROWS / rows * (rule->extents.rank - strand.label <= 3);
     add_sums(load, strand, rule, share);

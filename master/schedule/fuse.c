@@ -45,7 +45,7 @@ static bool makes_kernel(const Node *node) {
     PrimitiveClass class = node->primitive->class;
     return class == CLASS_ELEMENTWISE || class == CLASS_ACCUMULATE ||
            (class == CLASS_MOVEMENT && node->primitive != &prim_constant &&
-            node->primitive != &prim_concatenate);
+            (node->primitive != &prim_concatenate || node->operands.count <= MOST_FUSED_PARTS));
 }
 
 static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {

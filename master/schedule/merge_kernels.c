@@ -73,6 +73,16 @@ static bool reads_in_place(const Grouping *grouping, const Node *node, int opera
     return dims_equal(shape, node->attributes->shape);
 }
 
+// Whether each point reads elements of its own.
+static bool sweeps(const Grouping *grouping, const Node *node, int operand) {
+    Dims shape = node->attributes->shape;
+    for (int loop = 0; loop < shape.rank; loop++)
+        if (shape.at[loop] > 1 &&
+            axis_with_label(&grouping->members[node->id].rule->operands[operand], loop) < 0)
+            return false;
+    return true;
+}
+
 static bool reads_only_in_place(const Grouping *grouping, const Group *readers,
                                 const Group *makers) {
     for (int m = 0; m < readers->members.count; m++) {
@@ -151,7 +161,7 @@ static void merge_in_region(Region *region, void *context) {
             try_merge(grouping, node, group_making(grouping, node->operands.at[i]), false);
         for (int i = 0; i < node->operands.count; i++) {
             const Node **last = &merger->last_sweep[node->operands.at[i]->id];
-            if (!reads_in_place(grouping, node, i))
+            if (!sweeps(grouping, node, i))
                 continue;
             if (*last)
                 try_merge(grouping, node, grouping->members[(*last)->id].group, true);

@@ -71,6 +71,20 @@ static LLVMValueRef emit_comparison(const Use *use) {
                          "");
 }
 
+// Vectors have no integer division, but float64 gives a 32-bit quotient exactly.
+static LLVMValueRef divide_integers(const Use *use, LLVMValueRef x, LLVMValueRef y) {
+    if (use->lanes == 1 || dtype_bytes(use->from) > 4 || LLVMIsConstant(y))
+        return operate(use, (LLVMOpcode)code_for_dtype(use), x, y);
+    bool is_signed = dtype_is(use->from, KIND_SIGNED);
+    LLVMOpcode to_real = is_signed ? LLVMSIToFP : LLVMUIToFP;
+    LLVMValueRef ratio =
+        operate(use, LLVMFDiv, cast(use, to_real, x, DTYPE_F64), cast(use, to_real, y, DTYPE_F64));
+    LLVMValueRef quotient = cast(use, is_signed ? LLVMFPToSI : LLVMFPToUI, ratio, use->from);
+    if (use->instruction->primitive == &prim_divide)
+        return quotient;
+    return operate(use, LLVMSub, x, operate(use, LLVMMul, quotient, y));
+}
+
 // The processor traps on a divisor of 0, and of -1 under the lowest integer, so 1 stands in.
 static LLVMValueRef emit_division(const Use *use) {
     if (is_float(use->from))
@@ -82,8 +96,8 @@ static LLVMValueRef emit_division(const Use *use) {
     LLVMValueRef traps =
         operate(use, LLVMOr, minus_one,
                 LLVMBuildICmp(use->builder, LLVMIntEQ, y, integer(use, use->from, 0), ""));
-    LLVMValueRef result = operate(use, (LLVMOpcode)code_for_dtype(use), use->x[0],
-                                  choose(use, traps, integer(use, use->from, 1), y));
+    LLVMValueRef result =
+        divide_integers(use, use->x[0], choose(use, traps, integer(use, use->from, 1), y));
     return choose(use, minus_one, LLVMBuildNeg(use->builder, result, ""), result);
 }
 

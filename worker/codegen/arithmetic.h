@@ -41,5 +41,6 @@ LLVMValueRef code_combine(const Code *code, Combiner combiner, DType dtype, LLVM
                           LLVMValueRef b);
 
 enum {
-    MAX_LANES = 64
+    MAX_LANES = 64,
+    MAX_SHUFFLED_LANES = 4 * MAX_LANES, // a few vectors in a row
 };

@@ -4,10 +4,13 @@
 
 #include "common/base/numbers.h"
 #include "worker/codegen/emitter.h"
+#include "worker/codegen/stretches.h"
 
 enum {
     MOST_UNROLLED = 4, // iterations of an innermost accumulating loop
     MOST_INTERLEAVED = 4,
+    LEAST_DIVIDED_TILES = 8, // shorter loops are not worth a copy for each stretch
+    MOST_STRETCHES = 5,
 };
 
 // The running value of one accumulation at one point.
@@ -155,6 +158,11 @@ static void finish_accumulators(Loops *l) {
 static void emit_inside(Loops *l, int level) {
     int mark = l->e.undo.count;
     bool accumulates = level == l->e.nest->parallel_depth;
+    if (l->e.nest->panel_term >= 0 && level == l->e.nest->panel_level) {
+        l->e.packing = true;
+        emit_level(l, (int)l->e.nest->parallel_depth);
+        l->e.packing = false;
+    }
     if (level < l->e.nest->depth)
         hoist(l, level);
     if (accumulates)
@@ -171,8 +179,17 @@ static void emit_inside(Loops *l, int level) {
 }
 
 static void emit_iteration(Loops *l, int level, LLVMValueRef variable) {
-    l->e.variables[l->e.nest->order[level]] = variable;
-    emit_inside(l, level + 1);
+    Emitter *e = &l->e;
+    e->variables[e->nest->order[level]] = variable;
+    if (!e->packing) {
+        emit_inside(l, level + 1);
+    } else if (level + 1 < e->nest->depth) {
+        emit_level(l, level + 1);
+    } else {
+        int mark = e->undo.count;
+        emit_packing(e);
+        forget_since(e, mark);
+    }
 }
 
 static LLVMValueRef phi_of(Emitter *e, LLVMValueRef value, LLVMBasicBlockRef from) {
@@ -267,6 +284,30 @@ static void emit_bounded_level(Loops *l, int level, int64_t tile) {
         emit_loop(l, level, middle, end, single, single > 1);
 }
 
+// Tiles from `first` up to `end`, with the conditions that are the same over all of them as
+// constants.
+static void emit_stretch(Loops *l, int level, int64_t tile, int64_t first, int64_t end) {
+    Emitter *e = &l->e;
+    int64_t loop = e->nest->order[level];
+    int mark = e->undo.count;
+    for (int t = 0; t < e->kernel->terms.count; t++) {
+        const Term *term = e->kernel->terms.at[t];
+        Verdict verdict = condition_over(term, loop, (Range){first * tile, end * tile});
+        for (int i = 0; verdict != VERDICT_MIXED && i < count_points(e, term->loops); i++)
+            remember(e, value_slot(e, term, nth_point(e, term->loops, i)),
+                     code_constant(&e->code, DTYPE_BOOL, (Scalar){.bits = verdict == VERDICT_TRUE},
+                                   lanes_along(e, term->loops)));
+    }
+    bool unrolls = level == e->nest->depth - 1 && level >= e->nest->parallel_depth;
+    if (end - first > (unrolls ? MOST_UNROLLED : 1))
+        emit_loop(l, level, code_index(&e->code, first * tile), code_index(&e->code, end * tile),
+                  tile, false);
+    else
+        for (int64_t i = first; i < end; i++)
+            emit_iteration(l, level, code_index(&e->code, i * tile));
+    forget_since(e, mark);
+}
+
 static void emit_level(Loops *l, int level) {
     Emitter *e = &l->e;
     const Nest *nest = e->nest;
@@ -281,13 +322,14 @@ static void emit_level(Loops *l, int level) {
     }
     int64_t extent = e->kernel->extents.at[loop];
     int64_t tiles = extent / tile;
-    bool innermost = level == nest->depth - 1 && level >= nest->parallel_depth;
-    if (tiles > (innermost ? MOST_UNROLLED : 1))
-        emit_loop(l, level, code_index(&e->code, 0), code_index(&e->code, tiles * tile), tile,
-                  false);
-    else
-        for (int64_t i = 0; i < tiles; i++)
-            emit_iteration(l, level, code_index(&e->code, i * tile));
+    bool divides = loop == nest->vector_loop && tiles >= LEAST_DIVIDED_TILES;
+    for (int64_t first = 0, stretches = 1; first < tiles; stretches++) {
+        int64_t end = divides && stretches < MOST_STRETCHES
+                          ? stretch_end(e->kernel, loop, tile, first, tiles)
+                          : tiles;
+        emit_stretch(l, level, tile, first, end);
+        first = end;
+    }
     if (extent % tile != 0) {
         shape_tile(e, loop, extent % tile);
         emit_iteration(l, level, code_index(&e->code, tiles * tile));
@@ -316,7 +358,7 @@ static bool *find_inner_terms(Arena *arena, const Kernel *k) {
 static void emit_entry(Emitter *e, const char *name) {
     LLVMContextRef context = e->code.context;
     LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
-    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, pointer};
+    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, pointer, pointer};
     LLVMTypeRef type =
         LLVMFunctionType(LLVMVoidTypeInContext(context), parameters, PARAMETER_COUNT, false);
     e->function = LLVMAddFunction(e->code.module, name, type);

@@ -12,8 +12,10 @@ typedef struct {
 } Fault;
 
 // `buffers` point at where each buffer's element with index 0 would be. `ranges` has an entry for
-// each label; those of bounded loops are read, and none is empty.
-typedef void (*KernelFunction)(char *const *buffers, const Range *ranges, Fault *fault);
+// each label; those of bounded loops are read, and none is empty. `panel` has the nest's
+// panel_bytes.
+typedef void (*KernelFunction)(char *const *buffers, const Range *ranges, Fault *fault,
+                               void *panel);
 
 // A module that defines the KernelFunction `name`. The context owns it.
 LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const Nest *nest,

@@ -3,6 +3,10 @@
 #include "common/base/numbers.h"
 #include "worker/codegen/emitter.h"
 
+enum {
+    PREFETCHED_TILES = 2
+};
+
 typedef struct {
     DType dtype; // as it lies in memory
     int lanes;
@@ -10,6 +14,10 @@ typedef struct {
     LLVMValueRef pointer; // a vector of them if the lanes are not neighbours
     LLVMValueRef mask;    // or NULL
 } Access;
+
+static DType stored_dtype(DType dtype) {
+    return dtype == DTYPE_BOOL ? DTYPE_U8 : dtype;
+}
 
 static LLVMValueRef advance(Emitter *e, DType dtype, LLVMValueRef pointer, LLVMValueRef offset) {
     return LLVMBuildGEP2(e->builder, code_type(&e->code, dtype, 1), pointer, &offset, 1, "");
@@ -27,7 +35,7 @@ static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitt
     const Affine *address = &place->address;
     const Code *code = &e->code;
     unsigned loops = affine_loops(address) | (place->guard ? place->guard->loops : 0);
-    Access access = {dtype == DTYPE_BOOL ? DTYPE_U8 : dtype, lanes_along(e, loops)};
+    Access access = {stored_dtype(dtype), lanes_along(e, loops)};
     int64_t step = access.lanes > 1 ? address->steps[e->nest->vector_loop] : 1;
     LLVMValueRef pointer =
         advance(e, access.dtype, e->buffers[place->buffer], emit_origin(e, address, emitted));
@@ -105,13 +113,27 @@ static void write_lanes(Emitter *e, const Access *access, LLVMValueRef x) {
               2, arguments, 4);
 }
 
+static LLVMValueRef pointer_past(Emitter *e, const Term *term, int64_t offset) {
+    DType dtype = stored_dtype(term->dtype);
+    LLVMValueRef origin = emit_origin(e, &term->affine, &e->emitted[term->id]);
+    return advance(e, dtype, advance(e, dtype, e->buffers[term->buffer], origin),
+                   code_index(&e->code, offset));
+}
+
+// The processor does not foresee a walk down the columns of a matrix.
+static void prefetch(Emitter *e, const Term *term, int64_t offset) {
+    LLVMTypeRef int32 = code_type(&e->code, DTYPE_I32, 1);
+    LLVMValueRef reading = LLVMConstInt(int32, 0, false);
+    LLVMValueRef nearest_cache = LLVMConstInt(int32, 3, false);
+    LLVMValueRef data = LLVMConstInt(int32, 1, false);
+    LLVMValueRef arguments[] = {pointer_past(e, term, offset), reading, nearest_cache, data};
+    code_call(&e->code, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, 1, arguments,
+              4);
+}
+
 // `count` neighbouring elements from `offset` past the load's own, as the first of `lanes`.
 static LLVMValueRef read_run(Emitter *e, const Term *term, int64_t offset, int count, int lanes) {
-    Access access = {term->dtype == DTYPE_BOOL ? DTYPE_U8 : term->dtype, lanes};
-    LLVMValueRef origin = emit_origin(e, &term->affine, &e->emitted[term->id]);
-    access.pointer =
-        advance(e, access.dtype, advance(e, access.dtype, e->buffers[term->buffer], origin),
-                code_index(&e->code, offset));
+    Access access = {stored_dtype(term->dtype), lanes, .pointer = pointer_past(e, term, offset)};
     if (count < lanes)
         access.mask = LLVMBuildICmp(
             e->builder, LLVMIntSLT, code_ramp(&e->code, DTYPE_I32, 1, lanes),
@@ -155,6 +177,10 @@ static LLVMValueRef read_transposed(Emitter *e, const Term *term, Point point) {
     for (int lane = 0; lane < lanes; lane++)
         rows[lane] = read_run(e, term, first + lane * term->affine.steps[e->nest->vector_loop],
                               e->rows, lanes);
+    for (int lane = 0; lane < lanes; lane++)
+        prefetch(e, term,
+                 first +
+                     (lane + PREFETCHED_TILES * lanes) * term->affine.steps[e->nest->vector_loop]);
     for (int gap = 1; gap < lanes; gap *= 2)
         exchange_blocks(e, rows, lanes, gap);
     for (int row = 0; row < e->rows; row++)
@@ -162,8 +188,37 @@ static LLVMValueRef read_transposed(Emitter *e, const Term *term, Point point) {
     return rows[point.row];
 }
 
+// The panel has a line, as wide as a whole tile, for each point of the accumulating loops.
+static Access locate_in_panel(Emitter *e, DType dtype, int vector) {
+    const Nest *nest = e->nest;
+    Affine line = {0};
+    int64_t step = nest->lanes * nest->vectors;
+    for (int64_t level = nest->depth - 1; level >= nest->parallel_depth; level--) {
+        line.steps[nest->order[level]] = step;
+        step *= e->kernel->extents.at[nest->order[level]];
+    }
+    Access access = {stored_dtype(dtype), (int)nest->lanes};
+    access.pointer = advance(e, access.dtype, LLVMGetParam(e->function, PARAMETER_PANEL),
+                             emit_origin(e, &line, &e->panel));
+    access.pointer =
+        advance(e, access.dtype, access.pointer, code_index(&e->code, vector * nest->lanes));
+    return access;
+}
+
+void emit_packing(Emitter *e) {
+    const Term *term = e->kernel->terms.at[e->nest->panel_term];
+    for (int vector = 0; vector < e->vectors; vector++) {
+        Access access = locate_in_panel(e, term->dtype, vector);
+        write_lanes(e, &access, emit_load(e, term, (Point){0, vector}));
+    }
+}
+
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {
     const Nest *nest = e->nest;
+    if (term->id == nest->panel_term && !e->packing) {
+        Access access = locate_in_panel(e, term->dtype, point.vector);
+        return read_lanes(e, &access, term->dtype);
+    }
     if (lanes_along(e, term->loops) > 1 && !mask_at(e, point)) {
         if (has_short_step(term, nest->vector_loop))
             return read_short_steps(e, term, point, (int)term->affine.steps[nest->vector_loop]);
@@ -176,10 +231,41 @@ LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {
     return read_lanes(e, &access, term->dtype);
 }
 
+// All of the tile's rows at once.
+static void write_interleaved(Emitter *e, const Store *place, Emitted *emitted, int vector) {
+    int lanes = (int)e->nest->lanes;
+    int picks[MAX_SHUFFLED_LANES];
+    for (int lane = 0; lane < 2 * lanes; lane++)
+        picks[lane] = lane;
+    LLVMValueRef pairs[2];
+    for (int pair = 0; pair < 2; pair++) {
+        Point first = {MIN(2 * pair, e->rows - 1), vector};
+        Point second = {MIN(2 * pair + 1, e->rows - 1), vector};
+        pairs[pair] = code_shuffle(&e->code, emit_spread(e, place->value, first, lanes),
+                                   emit_spread(e, place->value, second, lanes), picks, 2 * lanes);
+    }
+    Access access = {stored_dtype(place->value->dtype), e->rows * lanes};
+    for (int lane = 0; lane < access.lanes; lane++)
+        picks[lane] = lane % e->rows * lanes + lane / e->rows;
+    access.pointer = advance(e, access.dtype, e->buffers[place->buffer],
+                             emit_origin(e, &place->address, emitted));
+    access.pointer =
+        advance(e, access.dtype, access.pointer,
+                code_index(&e->code, point_offset(e, &place->address, (Point){0, vector})));
+    write_lanes(e, &access, code_shuffle(&e->code, pairs[0], pairs[1], picks, access.lanes));
+}
+
 void emit_store(Emitter *e, int store, Point point) {
     const Store *place = &e->kernel->stores.at[store];
+    Emitted *emitted = &e->emitted[e->kernel->terms.count + store];
     DType dtype = place->value->dtype;
-    Access access = locate(e, place, dtype, &e->emitted[e->kernel->terms.count + store], point);
+    if (is_interleaved(e->kernel, place, e->nest->vector_loop, e->nest->row_loop) &&
+        !mask_at(e, point)) {
+        if (point.row == 0)
+            write_interleaved(e, place, emitted, point.vector);
+        return;
+    }
+    Access access = locate(e, place, dtype, emitted, point);
     LLVMValueRef x = emit_spread(e, place->value, point, access.lanes);
     if (place->combiner != COMBINE_NONE)
         x = code_combine(&e->code, place->combiner, dtype, read_lanes(e, &access, dtype), x);

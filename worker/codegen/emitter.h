@@ -31,15 +31,18 @@ typedef struct {
     int vectors;
     LLVMValueRef mask; // of its last vector, or NULL if that is full
 
+    bool packing; // the panel is being filled
+    Emitted panel;
     Emitted *emitted;          // by term id, and then for each store
     LIST(LLVMValueRef *) undo; // what to forget when a loop closes
 } Emitter;
 
-// The kernel's parameters: char *const *buffers, const Range *labels, Fault *fault.
+// Those of a KernelFunction.
 enum {
     PARAMETER_BUFFERS,
     PARAMETER_RANGES,
     PARAMETER_FAULT,
+    PARAMETER_PANEL,
     PARAMETER_COUNT,
 };
 
@@ -67,3 +70,6 @@ int64_t point_offset(const Emitter *e, const Affine *affine, Point point);
 
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point);
 void emit_store(Emitter *e, int store, Point point);
+
+// Copies the tile's part of the panelled load into the panel.
+void emit_packing(Emitter *e);

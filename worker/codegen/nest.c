@@ -8,6 +8,9 @@ enum {
     MOST_TILE_TERMS = 320, // bounds the code of one tile
     MOST_ROWS = 12,
     LONGEST_SHORT_STEP = 4,
+    LEAST_PANEL_ROWS = 24,
+    LEAST_PANELLED_BYTES = 192 * 1024, // less stays in the second-level cache however it lies
+    MOST_PANEL_BYTES = 2 * 1024 * 1024,
     PRODUCT_VECTORS = 4,
     LATENCY_CHAINS = 8, // independent accumulators that keep the arithmetic units busy
 };
@@ -37,6 +40,22 @@ bool is_transposed(const Term *term, int64_t vector_loop, int64_t row_loop) {
 static int transposing_loop(const Kernel *k, const Term *term, int64_t vector_loop) {
     for (int loop = 0; !k->accumulating && !k->ordered && loop < k->extents.rank; loop++)
         if (is_transposed(term, vector_loop, loop))
+            return loop;
+    return NO_LOOP;
+}
+
+bool is_interleaved(const Kernel *k, const Store *store, int64_t vector_loop, int64_t row_loop) {
+    if (k->accumulating || k->ordered || vector_loop == NO_LOOP || row_loop == NO_LOOP ||
+        has_loop(k->bounded, row_loop))
+        return false;
+    const int64_t *steps = store->address.steps;
+    return steps[row_loop] == 1 && steps[vector_loop] == k->extents.at[row_loop] &&
+           steps[vector_loop] <= LONGEST_SHORT_STEP;
+}
+
+static int interleaving_loop(const Kernel *k, const Store *store, int64_t vector_loop) {
+    for (int loop = 0; loop < k->extents.rank; loop++)
+        if (is_interleaved(k, store, vector_loop, loop))
             return loop;
     return NO_LOOP;
 }
@@ -158,7 +177,9 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
     }
     for (int s = 0; s < k->stores.count; s++) {
         const Affine *address = &k->stores.at[s].address;
-        cost += 2 * access_cost(address, loop, lanes) * frequency(k, spans, affine_loops(address));
+        bool shuffled = interleaving_loop(k, &k->stores.at[s], loop) != NO_LOOP;
+        cost += (shuffled ? SHUFFLED_LOAD_COST : 2 * access_cost(address, loop, lanes)) *
+                frequency(k, spans, affine_loops(address));
     }
     if (loop == NO_LOOP)
         return cost;
@@ -203,15 +224,16 @@ static int64_t even_tile(int64_t span, int64_t most, bool bounded) {
     return bounded ? most : divide_up(span, divide_up(span, most));
 }
 
-// A square tile, if a load is transposed. The shorter of its two loops goes inside the other, so
-// that one of the two sides is swept in order.
+// A tile of rows to shuffle, if a store is interleaved or a load is transposed. The shorter of its
+// two loops goes inside the other, so that one of the two sides is swept in order.
 static bool choose_square_tile(const Kernel *k, const Dims *spans, Nest *nest) {
+    nest->row_loop = interleaving_loop(k, k->stores.at, nest->vector_loop);
     for (int t = 0; t < k->terms.count && nest->row_loop == NO_LOOP; t++)
         nest->row_loop = transposing_loop(k, k->terms.at[t], nest->vector_loop);
     if (nest->row_loop == NO_LOOP)
         return false;
     nest->lanes = MIN(nest->lanes, k->terms.count < MOST_TILE_TERMS / 16 ? 16 : 8);
-    nest->rows = MIN(nest->lanes, spans->at[nest->row_loop]);
+    nest->rows = MIN(MAX(nest->lanes, LONGEST_SHORT_STEP), spans->at[nest->row_loop]);
     int kept = 0;
     for (int level = 0; level < nest->depth; level++)
         if (nest->order[level] != nest->row_loop && nest->order[level] != nest->vector_loop)
@@ -261,8 +283,55 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
         nest->row_loop = NO_LOOP;
 }
 
+static int64_t count_iterations(const Dims *spans, unsigned loops) {
+    int64_t count = 1;
+    for (int loop = 0; loop < spans->rank; loop++)
+        count *= has_loop(loops, loop) ? spans->at[loop] : 1;
+    return count;
+}
+
+static bool wants_panel(const Kernel *k, const Dims *spans, const Nest *nest, const Term *term) {
+    if (term->kind != TERM_LOAD || term->guard || term->affine.dynamic ||
+        !has_loop(term->loops, nest->vector_loop) || (k->accumulating & ~term->loops))
+        return false;
+    int64_t column_bytes = count_iterations(spans, k->accumulating) * dtype_bytes(term->dtype);
+    int64_t width = nest->lanes * nest->vectors;
+    return count_iterations(spans, ~term->loops) >= LEAST_PANEL_ROWS &&
+           spans->at[nest->vector_loop] > width &&
+           column_bytes * spans->at[nest->vector_loop] > LEAST_PANELLED_BYTES &&
+           column_bytes * width <= MOST_PANEL_BYTES;
+}
+
+// The loops that the panel does not depend on go inside those that it does.
+static void choose_panel(const Kernel *k, const Dims *spans, Nest *nest) {
+    if (!k->accumulating || k->running || (k->accumulating & k->bounded) ||
+        has_loop(k->accumulating, nest->vector_loop))
+        return;
+    for (int t = 0; t < k->terms.count && nest->panel_term < 0; t++)
+        if (wants_panel(k, spans, nest, k->terms.at[t]))
+            nest->panel_term = t;
+    if (nest->panel_term < 0)
+        return;
+    const Term *term = k->terms.at[nest->panel_term];
+    int level = 0;
+    for (int inside = 0; inside < 2; inside++) {
+        nest->panel_level = level;
+        for (int loop = 0; loop < spans->rank; loop++)
+            if (k->extents.at[loop] > 1 && !has_loop(k->accumulating, loop) &&
+                has_loop(term->loops, loop) != inside)
+                nest->order[level++] = loop;
+    }
+    nest->panel_bytes = count_iterations(spans, k->accumulating) * nest->lanes * nest->vectors *
+                        dtype_bytes(term->dtype);
+}
+
 Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
-    Nest nest = {.vector_loop = NO_LOOP, .lanes = 1, .vectors = 1, .row_loop = NO_LOOP, .rows = 1};
+    Nest nest = {.vector_loop = NO_LOOP,
+                 .lanes = 1,
+                 .vectors = 1,
+                 .row_loop = NO_LOOP,
+                 .rows = 1,
+                 .panel_term = -1};
     drop_unused_terms(kernel);
     merge_loops(kernel, &nest, &spans);
     for (int accumulating = 0; accumulating < 2; accumulating++) {
@@ -275,5 +344,6 @@ Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
     choose_vector_loop(kernel, &spans, machine, &nest);
     if (!choose_square_tile(kernel, &spans, &nest))
         choose_tile(kernel, &spans, machine, &nest);
+    choose_panel(kernel, &spans, &nest);
     return nest;
 }

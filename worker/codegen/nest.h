@@ -27,6 +27,11 @@ typedef struct {
     int64_t row_loop;
     int64_t rows;
     Bound bounds[MAX_RANK]; // by loop
+
+    // A load that many rows share is first copied into a dense panel, a tile's width at a time.
+    int64_t panel_term;  // its id, or -1
+    int64_t panel_level; // the loops before this one are open then
+    int64_t panel_bytes;
 } Nest;
 
 // Drops the kernel's unused terms and merges its contiguous loops, and then schedules it. `spans`
@@ -42,6 +47,10 @@ bool has_short_step(const Term *term, int64_t vector_loop);
 
 // Whether a term is a load whose lanes lie far apart, and whose rows are neighbours.
 bool is_transposed(const Term *term, int64_t vector_loop, int64_t row_loop);
+
+// Whether the rows of a tile, side by side, fill the gaps between a store's lanes.
+bool is_interleaved(const Kernel *kernel, const Store *store, int64_t vector_loop,
+                    int64_t row_loop);
 
 // Whether a store is made inside the accumulating loops, if there are any.
 bool store_is_inner(const Kernel *kernel, const Store *store);

@@ -41,7 +41,7 @@ LLVMValueRef code_splat(const Code *code, LLVMValueRef value, int lanes) {
 }
 
 LLVMValueRef code_ramp(const Code *code, DType dtype, int64_t step, int lanes) {
-    g_autofree LLVMValueRef *elements = g_new0(LLVMValueRef, lanes);
+    LLVMValueRef elements[MAX_SHUFFLED_LANES] = {0};
     for (int lane = 0; lane < lanes; lane++)
         elements[lane] = code_constant(code, dtype, (Scalar){.integer = lane * step}, 1);
     return lanes > 1 ? LLVMConstVector(elements, (unsigned)lanes) : elements[0];
@@ -51,7 +51,7 @@ LLVMValueRef code_shuffle(const Code *code, LLVMValueRef a, LLVMValueRef b, cons
                           int lanes) {
     if (lanes == 1)
         return LLVMBuildExtractElement(code->builder, a, code_index(code, picks[0]), "");
-    LLVMValueRef mask[MAX_LANES];
+    LLVMValueRef mask[MAX_SHUFFLED_LANES];
     for (int lane = 0; lane < lanes; lane++)
         mask[lane] = code_constant(code, DTYPE_I32, (Scalar){.integer = picks[lane]}, 1);
     return LLVMBuildShuffleVector(code->builder, a, b ? b : LLVMGetPoison(LLVMTypeOf(a)),

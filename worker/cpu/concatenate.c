@@ -1,4 +1,4 @@
-// A concatenation that is stored: each operand is copied into its part of the result.
+// A concatenation of many parts: each operand is copied into its part of the result.
 #include "worker/cpu/routine.h"
 
 static bool prepare_concatenate(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared,

@@ -170,7 +170,8 @@ static void *pack_for(Product *p, const Variant *variant, int64_t offset, Error 
 static bool prepare_part(Product *p, int64_t index, Prepared *prepared, Error *error) {
     Piece piece;
     memset(&piece, 0, sizeof piece);
-    Box ranges = job_part(p->job, index);
+    Box ranges;
+    job_part(p->job, index, &ranges);
     p->library->cut_piece(p->job, &ranges, &piece);
     Part *part = &p->parts[index];
     *part = (Part){variant_for(p, &piece.form, error), .repeats = piece.repeats};

@@ -5,7 +5,7 @@
 const Routine *routine_find(const Primitive *primitive) {
     static const Routine *const routines[] = {
         &routine_fusion,       &routine_dot,  &routine_convolution, &routine_top_k,
-        &routine_top_distinct, &routine_sort, &routine_concatenate};
+        &routine_top_distinct, &routine_sort, &routine_first_equal, &routine_concatenate};
     for (size_t i = 0; i < G_N_ELEMENTS(routines); i++)
         if (routines[i]->primitive == primitive)
             return routines[i];
@@ -58,14 +58,15 @@ Job *job_create(Arena *arena, const Program *program, const Node *node, int rank
     return job;
 }
 
-Box job_part(const Job *job, int64_t part) {
-    Box ranges = job->first_part;
+void job_part(const Job *job, int64_t part, Box *ranges) {
+    ranges->rank = job->first_part.rank;
+    for (int label = 0; label < ranges->rank; label++)
+        ranges->at[label] = job->first_part.at[label];
     Cut block = job->node->block;
     if (is_cut(block)) {
         int64_t start = job->span.start + part * block.granule;
-        ranges.at[block.label] = (Range){start, MIN(start + block.granule, job->span.end)};
+        ranges->at[block.label] = (Range){start, MIN(start + block.granule, job->span.end)};
     }
-    return ranges;
 }
 
 Box job_buffer_box(const Job *job, int buffer, const Box *ranges) {
@@ -83,4 +84,18 @@ View job_view(const Job *job, char *const *buffers, int buffer) {
     const Dims *strides = &job->strides[buffer];
     return (View){
         job_buffer(job, buffer)->type.dtype, buffers[buffer], {.rank = strides->rank}, *strides};
+}
+
+void job_for_each_row(const Job *job, const Call *call, RowVisitor visit) {
+    View operand = job_view(job, call->buffers, 0);
+    View result = job_view(job, call->buffers, 1);
+    int last = operand.strides.rank - 1;
+    Dims rows = dims_slice(box_shape(call->ranges), 0, last);
+    Dims row = dims_filled(last, 0);
+    Dims index = {0};
+    do {
+        for (int axis = 0; axis < last; axis++)
+            index.at[axis] = call->ranges->at[axis].start + row.at[axis];
+        visit(job, call, view_element(&operand, &index), view_element(&result, &index));
+    } while (dims_advance(&row, &rows));
 }

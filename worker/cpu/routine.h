@@ -26,7 +26,7 @@ typedef struct {
 Job *job_create(Arena *arena, const Program *program, const Node *node, int rank);
 
 // Part i is the first, moved along the block label and clipped to the span.
-Box job_part(const Job *job, int64_t part);
+void job_part(const Job *job, int64_t part, Box *ranges);
 
 // One part of a job. No range is empty.
 typedef struct {
@@ -62,6 +62,7 @@ extern const Routine routine_convolution;
 extern const Routine routine_top_k;
 extern const Routine routine_top_distinct;
 extern const Routine routine_sort;
+extern const Routine routine_first_equal;
 extern const Routine routine_concatenate;
 
 // The routine for a primitive, or NULL.
@@ -72,6 +73,11 @@ const Value *job_buffer(const Job *job, int buffer);
 
 // The elements of a routine's buffer that go with the given label ranges.
 Box job_buffer_box(const Job *job, int buffer, const Box *ranges);
+
+// For a routine of one operand and one result: visits each row of both, which is all that has one
+// index along the axes before the operand's last.
+typedef void (*RowVisitor)(const Job *job, const Call *call, const char *operand, void *result);
+void job_for_each_row(const Job *job, const Call *call, RowVisitor visit);
 
 // One of a job's buffers, as a call gives it.
 View job_view(const Job *job, char *const *buffers, int buffer);

@@ -1,5 +1,6 @@
 // Sorting by radix, most significant digit first, so that all but the first pass stay in cache.
-// Each digit starts at the highest bit in which the keys at hand differ.
+// Each digit starts at the highest bit in which the keys at hand differ. Equal keys are
+// found by hashing instead.
 #include "common/primitives/primitives.h"
 #include "worker/cpu/routine.h"
 
@@ -8,6 +9,8 @@
 enum {
     LONGEST_INSERTED = 24,
     MOST_DIGIT_BITS = 10,
+    FIRST_TABLE_BITS = 12,
+    GROWTH_BITS = 3,
 };
 
 typedef struct {
@@ -69,38 +72,78 @@ static void sort_entries(Entry *to, Entry *from, Entry *spare, int64_t count) {
     insert_all(to + done, spare + done, count - done);
 }
 
-static void sort_row(int64_t *columns, DType dtype, const void *keys, int64_t width,
-                     Entry *entries) {
+static int64_t row_width(const Job *job) {
+    return job->rule->extents.at[job->rule->extents.rank - 1];
+}
+
+static uint64_t key_at(DType dtype, const char *keys, int64_t column) {
+    return dtype == DTYPE_U32 ? ((const uint32_t *)keys)[column] : ((const uint64_t *)keys)[column];
+}
+
+static void sort_row(const Job *job, const Call *call, const char *keys, void *result) {
+    DType dtype = operand_type(job->node, 0).dtype;
+    int64_t width = row_width(job);
+    int64_t *columns = result;
+    Entry *entries = call->scratch;
     for (int64_t i = 0; i < width; i++)
-        entries[i] = (Entry){
-            dtype == DTYPE_U32 ? ((const uint32_t *)keys)[i] : ((const uint64_t *)keys)[i], i};
+        entries[i] = (Entry){key_at(dtype, keys, i), i};
     sort_entries(entries, entries, entries + width, width);
     for (int64_t i = 0; i < width; i++)
         columns[i] = entries[i].column;
 }
 
-static bool prepare_sort(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared,
+// Open addressing. An empty slot has a negative column.
+static Entry *find_slot(Entry *table, int bits, uint64_t key) {
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t slot = (key ^ key >> 32) * golden_ratio >> (64 - bits);
+    while (table[slot].column >= 0 && table[slot].key != key)
+        slot = (slot + 1) & ((UINT64_C(1) << bits) - 1);
+    return &table[slot];
+}
+
+static int most_table_bits(int64_t width) {
+    return bit_length((uint64_t)(width + width / 2));
+}
+
+// The table starts small, since few distinct keys then stay in cache. To grow, it starts again.
+static void match_row(const Job *job, const Call *call, const char *keys, void *result) {
+    DType dtype = operand_type(job->node, 0).dtype;
+    int64_t width = row_width(job);
+    int64_t *firsts = result;
+    int most_bits = most_table_bits(width);
+    for (int64_t i = 0, bits = FIRST_TABLE_BITS; i < width; bits += GROWTH_BITS) {
+        bits = MIN(bits, most_bits);
+        memset(call->scratch, -1, sizeof(Entry) << bits);
+        int64_t room = bits < most_bits ? INT64_C(1) << (bits - 2) : INT64_MAX;
+        for (i = 0; i < width && room > 0; i++) {
+            uint64_t key = key_at(dtype, keys, i);
+            Entry *slot = find_slot(call->scratch, (int)bits, key);
+            if (slot->column < 0) {
+                *slot = (Entry){key, i};
+                room--;
+            }
+            firsts[i] = slot->column;
+        }
+    }
+}
+
+static bool prepare_rows(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared,
                          Error *error G_GNUC_UNUSED) {
-    Dims shape = operand_type(job->node, 0).shape;
+    int64_t entries = job->node->primitive == &prim_sort
+                          ? 2 * row_width(job)
+                          : INT64_C(1) << most_table_bits(row_width(job));
     prepared->state = (void *)job;
-    prepared->scratch_bytes = 2 * shape.at[shape.rank - 1] * (int64_t)sizeof(Entry);
+    prepared->scratch_bytes = entries * (int64_t)sizeof(Entry);
     return true;
 }
 
-static void run_sort(void *state, const Call *call) {
-    const Job *job = state;
-    View keys = job_view(job, call->buffers, 0);
-    View order = job_view(job, call->buffers, 1);
-    int last = keys.strides.rank - 1;
-    Dims rows = dims_slice(box_shape(call->ranges), 0, last);
-    Dims row = dims_filled(last, 0);
-    Dims index = {0};
-    do {
-        for (int axis = 0; axis < last; axis++)
-            index.at[axis] = call->ranges->at[axis].start + row.at[axis];
-        sort_row((int64_t *)view_element(&order, &index), keys.dtype, view_element(&keys, &index),
-                 call->ranges->at[last].end, call->scratch);
-    } while (dims_advance(&row, &rows));
+static void run_sort(void *job, const Call *call) {
+    job_for_each_row(job, call, sort_row);
 }
 
-const Routine routine_sort = {&prim_sort, prepare_sort, NULL, run_sort};
+static void run_first_equal(void *job, const Call *call) {
+    job_for_each_row(job, call, match_row);
+}
+
+const Routine routine_sort = {&prim_sort, prepare_rows, NULL, run_sort};
+const Routine routine_first_equal = {&prim_first_equal, prepare_rows, NULL, run_first_equal};

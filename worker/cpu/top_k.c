@@ -10,11 +10,17 @@
 enum {
     LONG_STRIDE = 64,
     SHORT_STRIDE = 16,
-    LONGEST_INSERTED = 64, // longer lists take their new entries in sorted batches
+    GROUPS = 128,
+    MOST_SAMPLED = 64 * 1024, // elements, which the second pass finds in cache
+    LONGEST_INSERTED = 64,    // longer lists take their new entries in sorted batches
 };
 
 // The first index from `start` on whose element is not at most the threshold, or `end`.
 typedef int64_t (*Search)(const void *row, int64_t start, int64_t end, const void *threshold);
+
+// Finds a threshold that at least k of the elements exceed, and not many more: the largest of the
+// maxima of GROUPS groups that k others exceed. False if ties leave none.
+typedef bool (*Floor)(const void *elements, int64_t count, int64_t k, void *threshold);
 
 #define SKIP_STRIDES(stride)                                                                       \
     for (; start + (stride) <= end; start += (stride)) {                                           \
@@ -39,22 +45,50 @@ typedef int64_t (*Search)(const void *row, int64_t start, int64_t end, const voi
         return start;                                                                              \
     }
 
-DEFINE_SEARCH(search_i8, int8_t)
-DEFINE_SEARCH(search_i16, int16_t)
-DEFINE_SEARCH(search_i32, int32_t)
-DEFINE_SEARCH(search_i64, int64_t)
-DEFINE_SEARCH(search_u8, uint8_t)
-DEFINE_SEARCH(search_u16, uint16_t)
-DEFINE_SEARCH(search_u32, uint32_t)
-DEFINE_SEARCH(search_u64, uint64_t)
-DEFINE_SEARCH(search_f32, float)
-DEFINE_SEARCH(search_f64, double)
+#define DEFINE_FLOOR(name, T)                                                                      \
+    VECTORISED static bool name(const void *elements, int64_t count, int64_t k, void *threshold) { \
+        typedef T Item;                                                                            \
+        const Item *x = elements;                                                                  \
+        Item most[GROUPS];                                                                         \
+        int above[GROUPS] = {0};                                                                   \
+        memcpy(most, x, sizeof most);                                                              \
+        for (int64_t start = GROUPS; start + GROUPS <= count; start += GROUPS)                     \
+            _Pragma("GCC unroll 8") for (int i = 0; i < GROUPS; i++) most[i] =                     \
+                x[start + i] > most[i] ? x[start + i] : most[i];                                   \
+        for (int other = 0; other < GROUPS; other++)                                               \
+            for (int i = 0; i < GROUPS; i++)                                                       \
+                above[i] += most[other] > most[i];                                                 \
+        int least = INT32_MAX;                                                                     \
+        for (int i = 0; i < GROUPS; i++) {                                                         \
+            int rank = above[i] >= (int)k ? above[i] * GROUPS + i : INT32_MAX;                     \
+            least = MIN(least, rank);                                                              \
+        }                                                                                          \
+        memcpy(threshold, &most[least % GROUPS], sizeof(Item));                                    \
+        return least < INT32_MAX;                                                                  \
+    }
 
-static const Search searches[DTYPE_COUNT] = {
-    [DTYPE_I8] = search_i8,   [DTYPE_I16] = search_i16, [DTYPE_I32] = search_i32,
-    [DTYPE_I64] = search_i64, [DTYPE_U8] = search_u8,   [DTYPE_U16] = search_u16,
-    [DTYPE_U32] = search_u32, [DTYPE_U64] = search_u64, [DTYPE_F32] = search_f32,
-    [DTYPE_F64] = search_f64,
+#define DEFINE_FILTER(suffix, T) DEFINE_SEARCH(search_##suffix, T) DEFINE_FLOOR(floor_##suffix, T)
+
+DEFINE_FILTER(i8, int8_t)
+DEFINE_FILTER(i16, int16_t)
+DEFINE_FILTER(i32, int32_t)
+DEFINE_FILTER(i64, int64_t)
+DEFINE_FILTER(u8, uint8_t)
+DEFINE_FILTER(u16, uint16_t)
+DEFINE_FILTER(u32, uint32_t)
+DEFINE_FILTER(u64, uint64_t)
+DEFINE_FILTER(f32, float)
+DEFINE_FILTER(f64, double)
+
+static const struct {
+    Search search;
+    Floor floor;
+} filters[DTYPE_COUNT] = {
+    [DTYPE_I8] = {search_i8, floor_i8},    [DTYPE_I16] = {search_i16, floor_i16},
+    [DTYPE_I32] = {search_i32, floor_i32}, [DTYPE_I64] = {search_i64, floor_i64},
+    [DTYPE_U8] = {search_u8, floor_u8},    [DTYPE_U16] = {search_u16, floor_u16},
+    [DTYPE_U32] = {search_u32, floor_u32}, [DTYPE_U64] = {search_u64, floor_u64},
+    [DTYPE_F32] = {search_f32, floor_f32}, [DTYPE_F64] = {search_f64, floor_f64},
 };
 
 typedef struct {
@@ -105,10 +139,14 @@ static bool find_threshold(const Selection *s, DType dtype, int64_t *threshold) 
 
 static void select_from_row(Selection *s, DType dtype, const char *row, Range columns) {
     int bytes = dtype_bytes(dtype);
+    int64_t threshold = 0;
+    int64_t sampled = MIN(columns.end - columns.start, MOST_SAMPLED);
+    bool has_floor = !s->distinct && s->k <= GROUPS / 2 && sampled >= 2 * GROUPS &&
+                     !find_threshold(s, dtype, &threshold) &&
+                     filters[dtype].floor(row + columns.start * bytes, sampled, s->k, &threshold);
     for (int64_t at = columns.start; at < columns.end; at++) {
-        int64_t threshold;
-        if (find_threshold(s, dtype, &threshold))
-            at = searches[dtype](row, at, columns.end, &threshold);
+        if (find_threshold(s, dtype, &threshold) || has_floor)
+            at = filters[dtype].search(row, at, columns.end, &threshold);
         if (at < columns.end)
             offer(s, (s->distinct ? rank_distinct : rank_element)(dtype, row + at * bytes, at));
     }
@@ -122,26 +160,21 @@ static bool prepare_top_k(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *
     return true;
 }
 
-static void run_top_k(void *state, const Call *call) {
-    const Job *job = state;
-    View x = job_view(job, call->buffers, 0);
-    View lists = job_view(job, call->buffers, 1);
-    int last = x.strides.rank - 1;
-    Selection s = {.lists = combination_of(COMBINE_TOP_K, job_buffer(job, 1)->type),
+static void select_row(const Job *job, const Call *call, const char *row, void *list) {
+    const Type *type = &job->node->operands.at[0]->type;
+    int64_t k = job->node->attributes->count;
+    Selection s = {.lists = {COMBINE_TOP_K, DTYPE_I64, k * RANKED_FIELDS},
                    .distinct = job->node->primitive == &prim_top_distinct,
-                   .k = job->node->attributes->count,
+                   .best = list,
+                   .k = k,
                    .batch = call->scratch};
-    Dims rows = dims_slice(box_shape(call->ranges), 0, last);
-    Dims row = dims_filled(last, 0);
-    Dims index = {0};
-    do {
-        for (int axis = 0; axis < last; axis++)
-            index.at[axis] = call->ranges->at[axis].start + row.at[axis];
-        s.best = (Ranked *)view_element(&lists, &index);
-        if (!job->combining)
-            combination_reset(&s.lists, s.best, s.lists.group);
-        select_from_row(&s, x.dtype, view_element(&x, &index), call->ranges->at[last]);
-    } while (dims_advance(&row, &rows));
+    if (!job->combining)
+        combination_reset(&s.lists, s.best, s.lists.group);
+    select_from_row(&s, type->dtype, row, call->ranges->at[type->shape.rank - 1]);
+}
+
+static void run_top_k(void *job, const Call *call) {
+    job_for_each_row(job, call, select_row);
 }
 
 const Routine routine_top_k = {&prim_top_k, prepare_top_k, NULL, run_top_k};

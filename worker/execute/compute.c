@@ -78,7 +78,8 @@ static void run_part(const Compute *c, const Task *task, int64_t part, int64_t c
     reset_all(c, &task->reset_each_part, cell, thread);
     if (part >= task->job->part_count)
         return;
-    Box ranges = job_part(task->job, part);
+    Box ranges;
+    job_part(task->job, part, &ranges);
     Fault fault = {0};
     Call call = {resolve_arguments(c, task, part, cell, thread),
                  &ranges,

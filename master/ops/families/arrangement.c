@@ -114,21 +114,27 @@ static Value *lower_pad(Op *op) {
 }
 
 // One axis at a time, so that the rank grows by one at most.
+// One broadcast repeats as many axes as the limit on ranks allows.
 static Value *lower_tile(Op *op) {
     Value *x = op_input(op, 0);
     Dims multiples = op_input_shape(op, 1);
     op_require(op, multiples.rank == rank_of(x), "'multiples' must have an entry for each axis");
-    for (int axis = 0; !op->b->failed && axis < multiples.rank; axis++) {
-        if (multiples.at[axis] == 1)
-            continue;
-        Dims shape = shape_of(x);
-        Value *single = shape.at[axis] == 1 ? x : build_insert_axis(op->b, x, axis);
-        Dims repeated = shape_of(single);
-        repeated.at[axis] = multiples.at[axis];
-        x = build_broadcast_to(op->b, single, repeated);
-        if (op->b->failed)
-            break;
-        shape.at[axis] *= multiples.at[axis];
+    while (!op->b->failed && !dims_equal(multiples, dims_filled(multiples.rank, 1))) {
+        Dims shape = shape_of(x), repeated = NO_DIMS, axes = NO_DIMS, taken = multiples;
+        for (int axis = 0, room = MAX(MAX_RANK - shape.rank, 1); axis < shape.rank; axis++) {
+            bool needs_axis = shape.at[axis] != 1 && taken.at[axis] != 1;
+            if (needs_axis && room-- <= 0)
+                taken.at[axis] = 1;
+            else if (needs_axis)
+                dims_append(&repeated, taken.at[axis]);
+            dims_append(&axes, repeated.rank);
+            dims_append(&repeated, shape.at[axis] == 1 ? taken.at[axis] : shape.at[axis]);
+        }
+        x = build_broadcast(op->b, x, repeated, axes);
+        for (int axis = 0; !op->b->failed && axis < shape.rank; axis++) {
+            shape.at[axis] *= taken.at[axis];
+            multiples.at[axis] = taken.at[axis] == 1 ? multiples.at[axis] : 1;
+        }
         x = build_reshape(op->b, x, shape);
     }
     return x;

@@ -12,7 +12,10 @@ static Value *lower_where(Op *op) {
     Value *offsets = build_true_positions(b, build_merged_front(b, chosen, rank_of(x)));
     if (rank_of(x) == 1)
         return build_insert_axis(b, offsets, 1);
-    return build_coordinates(b, offsets, build_integers(b, DTYPE_I64, shape_of(x)));
+    DType counted = dims_product(shape_of(x)) < INT32_MAX ? DTYPE_I32 : DTYPE_I64;
+    Value *places = build_coordinates(b, build_convert(b, offsets, counted),
+                                      build_integers(b, counted, shape_of(x)));
+    return build_convert(b, places, DTYPE_I64);
 }
 
 static Value *opposite(Builder *b, Value *x) {

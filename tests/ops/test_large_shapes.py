@@ -1,0 +1,58 @@
+"""Shapes that are large enough for the library, panels, shuffles and filters to take over. Floats
+hold small integers, so that sums are exact in any order."""
+
+import numpy as np
+import tensorflow as tf
+
+from ops.harness import agreement, case, integers, reals
+
+
+def whole(*shape, dtype=np.float32):
+    return integers(*shape, low=-4, high=5).astype(dtype)
+
+
+def product(rows, depth, columns, transpose_a=False, transpose_b=False, dtype=np.float32):
+    a = whole(*((depth, rows) if transpose_a else (rows, depth)), dtype=dtype)
+    b = whole(*((columns, depth) if transpose_b else (depth, columns)), dtype=dtype)
+    return case(lambda x, y: tf.nn.relu(tf.matmul(x, y, transpose_a, transpose_b)), a, b)
+
+
+CONSTANT_WEIGHTS = whole(9001, 131)
+CONSTANT_FILTER = whole(3, 3, 1000, 70)
+
+test_products = agreement(
+    *(product(131, 301, 517, a, b) for a in (False, True) for b in (False, True)),
+    *(product(131, 9001, 77, a, b) for a in (False, True) for b in (False, True)),
+    *(product(50, 301, 517, dtype=dtype) for dtype in (np.float64, np.int32)),
+    product(3, 301, 517),
+    product(3, 301, 517, transpose_b=True),
+    case(tf.matmul, whole(3, 41, 300), whole(3, 300, 333)),
+    case(lambda x: tf.matmul(x, CONSTANT_WEIGHTS), whole(150, 9001)),
+)
+
+test_convolutions = agreement(
+    *(
+        case(tf.nn.conv2d, whole(batch, 13, 9, depth), whole(3, 3, depth, 100), stride, padding)
+        for batch, stride, padding in [(1, 1, "SAME"), (2, 2, "SAME"), (5, 2, "VALID")]
+        for depth in (90, 1000)
+    ),
+    case(lambda x: tf.nn.conv2d(x, CONSTANT_FILTER, 1, "SAME"), whole(1, 20, 7, 1000)),
+)
+
+test_movements = agreement(
+    *(case(tf.transpose, whole(83, 131, dtype=dtype)) for dtype in (np.int8, np.float32, float)),
+    *(case(lambda x, n=n: tf.stack([x + i for i in range(n)], -1), whole(301)) for n in (2, 3, 4)),
+    *(case(lambda x, n=n: x[1::n], whole(1001)) for n in (2, 3, 4, 5)),
+    case(tf.add, whole(301, 3), whole(3)),
+    case(tf.roll, whole(3, 2000), 700, 1),
+    case(tf.pad, whole(3, 2000), [[1, 0], [64, 333]]),
+    case(lambda x: tf.pad(x, [[1, 1]])[:-2] - tf.pad(x, [[1, 1]])[2:], whole(3000)),
+    case(tf.math.floordiv, integers(999, low=-(2**31), high=2**31), integers(999, low=1, high=99)),
+)
+
+test_searches = agreement(
+    *(case(tf.math.top_k, reals(3, 70_001), k) for k in (1, 20, 64, 100)),
+    case(tf.math.top_k, whole(3, 5000), 10),
+    case(tf.math.top_k, integers(3, 5000, low=-500, high=500), 10),
+    *(case(tf.unique, integers(50_000, high=high)) for high in (100, 10**9)),
+)
