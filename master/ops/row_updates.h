@@ -9,7 +9,7 @@ typedef void (*RowFormula)(Builder *b, Value **rows, Value *const *arguments, co
 
 typedef struct {
     Values tables;    // of one shape
-    Value *index;     // a vector of rows, in range, perhaps with a run-time size
+    Value *index;     // a vector, perhaps with a run-time size; rows out of range are dropped
     Values arguments; // the first has a row for each index, and the others are scalars
     RowFormula formula;
     const void *context;

@@ -173,8 +173,10 @@ class Batch:
         config.graph_options.place_pruned_graph = True  # a case may have no kernel in TensorFlow
         pairs = list(zip(self.cases, self.fetches, strict=True))
         with tf1.Session(graph=self.graph, config=config) as session:
-            session.run(self.init, self.feeds)
-            values = session.run([[] if c.expected else names for c, names in pairs], self.feeds)
+            # Some kernels write into the arrays that they are fed.
+            feeds = {name: array.copy() for name, array in self.feeds.items()}
+            session.run(self.init, feeds)
+            values = session.run([[] if c.expected else names for c, names in pairs], feeds)
         return [c.expected or value for c, value in zip(self.cases, values, strict=True)]
 
     def attempt(self, shoal, cluster):

@@ -75,6 +75,9 @@ test_variables = agreement(
         for how in UPDATES
     ),
     case(scattered, "ResourceScatterAdd", reals(4, 3), ROWS.reshape(2, 2), reals()),
+    case(
+        scattered, "ResourceScatterSub", reals(4, dtype="e"), ROWS.reshape(2, 2), reals(dtype="e")
+    ),
     case(scattered, "ScatterDiv", integers(4, low=-99, high=99), ROWS, integers(4, low=1, high=4)),
 )
 

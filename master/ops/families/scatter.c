@@ -1,6 +1,7 @@
 // Writing by index: into zeros, into a copy of a tensor, or into a variable.
 #include "master/ops/indices.h"
 #include "master/ops/maths.h"
+#include "master/ops/row_updates.h"
 
 typedef enum {
     UPDATE_REPLACE,
@@ -22,26 +23,38 @@ static Combiner combiner_for(Update update, const Value *x) {
     return update == UPDATE_ADD && is_kind(x, KIND_BOOL) ? COMBINE_MAX : combiners[update];
 }
 
-// Each element is divided once, by the product of its divisors, which is taken in 64 bits.
-static Value *divide_at(Builder *b, Value *x, Value *divisors, Values indices) {
-    DType dtype = dtype_of(x);
-    DType wide = dtype_find(dtype_kind(dtype), is_kind(x, KIND_COMPLEX) ? 16 : 8);
-    if (is_kind(x, KIND_INTEGER))
-        divisors = build_check(b, build_not(b, build_is(b, divisors, 0)), divisors,
-                               "an update would divide by zero");
-    Value *product = build_segment_reduce(b, build_convert(b, divisors, wide), indices, shape_of(x),
-                                          COMBINE_PRODUCT);
-    return build_convert(b, build_divide(b, build_convert(b, x, wide), product), dtype);
+static void apply_primitive(Builder *b, Value **rows, Value *const *updates,
+                            const void *primitive) {
+    *rows = build_binary(b, primitive, *rows, *updates);
+}
+
+// For what a scatter cannot combine, or only after widening the whole of x.
+static Value *update_rows(Builder *b, Value *x, Value *updates, Value *index,
+                          const Primitive *primitive) {
+    int axes = rank_of(index);
+    if (axes != 1) {
+        updates = build_merged_front(b, build_unsized(b, updates), axes);
+        index = build_merged_front(b, build_unsized(b, index), axes);
+    }
+    build_row_update(b, &(RowUpdate){{&x, 1}, index, {&updates, 1}, apply_primitive, primitive});
+    return x;
 }
 
 static Value *updated(Op *op, Value *x, Value *updates, Values indices) {
     Builder *b = op->b;
     Update update = (Update)op->spec->variant;
-    if (update == UPDATE_DIVIDE)
-        return divide_at(b, x, updates, indices);
+    Combiner combiner = combiner_for(update, x);
+    if (update == UPDATE_DIVIDE) {
+        if (is_kind(x, KIND_INTEGER))
+            updates = build_check(b, build_not(b, build_is(b, updates, 0)), updates,
+                                  "an update would divide by zero");
+        return update_rows(b, x, updates, indices.at[0], &prim_divide);
+    }
     if (update == UPDATE_SUBTRACT)
         updates = build_negate(b, updates);
-    return build_scatter(b, x, updates, indices, combiner_for(update, x));
+    if (combiner != COMBINE_NONE && indices.count == 1 && dtype_widened(dtype_of(x)) != dtype_of(x))
+        return update_rows(b, x, updates, indices.at[0], combiner_primitive(combiner));
+    return build_scatter(b, x, updates, indices, combiner);
 }
 
 // The result replaces input 0 if that is a variable.
