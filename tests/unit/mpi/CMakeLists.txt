@@ -3,6 +3,8 @@ find_program(MPIRUN mpirun REQUIRED)
 
 # The launcher's library keeps Open MPI's listeners on loopback. Open MPI never frees some memory,
 # so leaks are sought only in the runs without it.
+# The path is relative, since LD_PRELOAD would split the build folder's at a space.
+cmake_path(RELATIVE_PATH preload BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(environment CK_FORK=no LD_PRELOAD=${preload}
                 ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0)
 set(way_window --mca btl self,vader)
