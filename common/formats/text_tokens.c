@@ -144,7 +144,9 @@ bool tokens_expected(const Tokens *tokens, const char *where, const char *what) 
         rest.at++;
     // Some other space or quotation mark looks just like the right one.
     gunichar first = g_utf8_get_char_validated(where, rest.at - where);
-    if (first > 0x7f && g_unichar_validate(first))
+    if (*where == '\0')
+        first = 0;
+    if ((first < ' ' || first > '~') && g_unichar_validate(first))
         return tokens_fail(tokens, where, "expected %s, not the character U+%04X", what, first);
     return tokens_fail(tokens, where, "expected %s, not '%.*s'", what, (int)(rest.at - where),
                        where);

@@ -52,12 +52,15 @@ void *read_model_file(Arena *arena, const char *path, const ProtobufCMessageDesc
     if (!contents)
         return NULL;
     Bytes bytes = {contents->str, contents->len};
-    // By the contents, because tf.io.write_graph writes text unless told not to, under any name.
+    // The name is only a hint: tf.io.write_graph writes text unless told not to, under any name.
+    ProtobufCMessage *message = NULL;
     bool is_text = looks_like_text(bytes);
+    if (!is_text)
+        message = protobuf_unpack(arena, kind, bytes.data, bytes.length, error);
+    is_text |= !message && g_str_has_suffix(path, ".pbtxt");
     TextSchema schema = {kind, unused_fields, &tensorflow__asset_file_def__descriptor};
-    ProtobufCMessage *message = is_text
-                                    ? protobuf_parse_text(arena, &schema, bytes, error)
-                                    : protobuf_unpack(arena, kind, bytes.data, bytes.length, error);
+    if (is_text)
+        message = protobuf_parse_text(arena, &schema, bytes, error);
     if (message && !is_vacant(message))
         return message;
     const char *name = kind->short_name, *other = other_format(contents);

@@ -1,6 +1,7 @@
 """A model with published weights: DistilGPT2, from the Hugging Face hub."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,8 +63,7 @@ def distilgpt2(tmp_path_factory):
     from safetensors.numpy import load_file
 
     def read_json(name):
-        with open(hf_hub_download(NAME, name), encoding="utf-8") as file:  # noqa: PTH123
-            return json.load(file)
+        return json.loads(Path(hf_hub_download(NAME, name)).read_bytes())
 
     # The vocabulary marks a word's start with this letter.
     token_of = {word[1:]: i for word, i in read_json("vocab.json").items() if word[0] == "Ġ"}

@@ -85,7 +85,8 @@ def test_a_step_does_no_work_on_the_weights(shoal, copy):
     result = shoal.command("plan", copy, "--shape", "x=7x101", "--fetch", "scores", "--dump", "dump")
     assert result.status == 0, result.stderr
     (program,) = (shoal.folder / "dump").glob("*lift-constants*")
-    assert "dot" in program.read_text() and "multiply" not in program.read_text()
+    text = program.read_text()
+    assert re.search(r"input constant .* float32\[101,203\]", text) and "multiply" not in text
 
 
 @pytest.mark.parametrize(
@@ -166,10 +167,9 @@ def build_first_generation(folder, as_text):
     vocabulary = folder / "words.txt"
     vocabulary.write_bytes(b"x\t11\r\ny\t150\r\nz\t2")
     with tf.Graph().as_default() as graph:
-        asset = tf.constant(str(vocabulary))
-        graph.add_to_collection(tf1.GraphKeys.ASSET_FILEPATHS, asset)
-        initialiser = tf.lookup.TextFileInitializer(asset, tf.string, 0, tf.int64, 1)
+        initialiser = tf.lookup.TextFileInitializer(str(vocabulary), tf.string, 0, tf.int64, 1)
         table = tf1.lookup.StaticHashTable(initialiser, 0)
+        assets = graph.get_collection(tf1.GraphKeys.ASSET_FILEPATHS)
         with tf.device("/cpu:0"):
             partitioner = tf1.fixed_size_partitioner(2)
             embeddings = tf1.get_variable("embeddings", (203, 101), partitioner=partitioner)
@@ -186,10 +186,10 @@ def build_first_generation(folder, as_text):
                 session,
                 ["serve"],
                 {"predict": predict},
-                assets_collection=[asset],
+                assets_collection=assets,
                 main_op=tf.group(tf1.tables_initializer(), local.initializer),
             )
-            builder.add_meta_graph(["train"], assets_collection=[asset])
+            builder.add_meta_graph(["train"], assets_collection=assets)
             builder.save(as_text)
             session.run([tf1.tables_initializer(), local.initializer])
             expected = session.run(y, {words.values: ["y", "w", "x"]})
@@ -234,7 +234,7 @@ def test_any_slice_of_a_tensor_that_was_saved_in_pieces(shoal, workers):
         faults = {
             "do not cover": restore("gap", "", tf.int32),
             "saved as int32, not float32": restore("big", "", tf.float32),
-            "has no slice": restore("big", "9000 6 8999,2:-", tf.int32),
+            "has no slice": restore("big", "9001 6 8999,2:-", tf.int32),
             "lacks the tensor 'bog'; the nearest is 'big'": restore("bog", "", tf.int32),
         }
     results = shoal.run(graph, {}, [whole, middle, joined], on=workers)
@@ -252,7 +252,7 @@ def test_a_graph_restores_through_its_saver(shoal):
         saver = tf1.train.Saver()
         with tf1.Session() as session:
             session.run([weights.assign(-WEIGHTS), table.insert(["a", "b"], np.int64([3, 4]))])
-            prefix = saver.save(session, str(shoal.folder / "checkpoint"))
+            prefix = saver.save(session, str(shoal.folder / "saved"))
     feeds = {saver.saver_def.filename_tensor_name: np.array(prefix)}
     y, found = shoal.run(graph, feeds, ["y", "found"], "--init", saver.saver_def.restore_op_name)
     np.testing.assert_allclose(y, X @ -WEIGHTS, atol=1e-4)

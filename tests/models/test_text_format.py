@@ -65,6 +65,7 @@ def test_functions_and_loops_under_the_binary_suffix(shoal):
         ("node { attr { value { i: 1.5 } } }", "column 26: expected a whole number, not '1.5"),
         ("versions { producer: 2147483648 }", "out of range for 'producer'"),
         ("node { name: “a” }", "column 14: expected a string in straight quotes"),
+        ("node {\0}", "column 7: expected a field's name, not the character U+0000"),
         ('node { name "a" }', "expected ':'"),
         (r'node { name: "C:\data" }', "column 17: this escape is invalid"),
         ("node { } }", "column 10: expected a field's name"),

@@ -45,7 +45,7 @@ test_joining_and_cutting = agreement(
     ],
     case(raw.StringSplitV2, input=NONE, sep=""),
     case(lambda x: strings.split(x, ",").to_tensor("?"), LINES),
-    case(lambda x: strings.length(strings.split(x)).to_tensor(-1, (6, 2)), LINES),
+    case(lambda x: strings.length(strings.split(x)).to_tensor(-1, shape=(6, 2)), LINES),
 )
 
 test_patterns = agreement(
@@ -116,11 +116,12 @@ test_hashing = agreement(
     case(strings.to_hash_bucket_fast, LENGTHS, 2**62 + 1),
     case(strings.to_hash_bucket_strong, LENGTHS, 2**62 + 1, [-3, 2**40]),
     case(strings.to_hash_bucket_fast, NONE, 3),
-    *[cross([WORDS, IDS], [DENSE, GRID], hashed) for hashed in (False, True)],
-    *[cross([GAPS, WORDS], [], hashed, 100) for hashed in (False, True)],
+    cross([WORDS, IDS], [DENSE, GRID], True),
+    cross([GAPS, WORDS], [], True, 100),
+    cross([WORDS], [GRID], False),
     cross([], [DENSE, DENSE], True, 1000),
     cross([], [DENSE, DENSE[:, :0]], True),
-    case(raw.SparseCrossV2, **columns([IDS], [GRID]), sep="&"),
+    case(raw.SparseCrossV2, **columns([IDS, WORDS], [GRID, DENSE]), sep="&"),
     *[
         case(
             raw.SparseCrossHashed,

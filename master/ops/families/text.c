@@ -84,13 +84,20 @@ static Value *lower_sharded_name(Op *op) {
     return op_output_strings(op, strings_scalar(op->arena, op_keep_text(op, name)));
 }
 
-static Bytes stripped(Bytes text) {
-    while (text.length > 0 && (g_ascii_isspace(*text.data) || *text.data == '\v'))
+static bool is_space(char byte) {
+    return g_ascii_isspace(byte) || byte == '\v';
+}
+
+static Bytes after_spaces(Bytes text) {
+    while (text.length > 0 && is_space(*text.data))
         text = (Bytes){text.data + 1, text.length - 1};
-    while (text.length > 0 &&
-           (g_ascii_isspace(text.data[text.length - 1]) || text.data[text.length - 1] == '\v'))
-        text.length--;
     return text;
+}
+
+static Bytes stripped(Bytes text) {
+    while (text.length > 0 && is_space(text.data[text.length - 1]))
+        text.length--;
+    return after_spaces(text);
 }
 
 static Value *lower_strip(Op *op) {
@@ -198,20 +205,29 @@ static Bytes find_separator(const Splitter *splitter, Bytes text) {
     return (Bytes){at, at < end};
 }
 
+// Takes what comes before the separator as a token, and returns what comes after.
+static Bytes take_token(const Splitter *splitter, Bytes text, Bytes separator, GArray *tokens) {
+    Bytes token = {text.data, (size_t)(separator.data - text.data)};
+    if (token.length > 0 || !splitter->skips_empty)
+        g_array_append_val(tokens, token);
+    return (Bytes){separator.data + separator.length, text.length - token.length - separator.length};
+}
+
 static void split(const Splitter *splitter, Bytes text, GArray *tokens) {
     for (size_t i = 0; splitter->separator.length == 0 && i < text.length; i++)
         g_array_append_vals(tokens, &(Bytes){text.data + i, 1}, 1);
-    int64_t splits = 0;
-    for (bool more = splitter->separator.length > 0; more;) {
+    guint first = tokens->len;
+    bool more = splitter->separator.length > 0 && (text.length > 0 || !splitter->any_byte);
+    while (more) {
         Bytes found = find_separator(splitter, text);
-        bool is_blank = splitter->skips_empty && found.data == text.data;
-        if (!is_blank && splitter->most_splits > 0 && splits++ == splitter->most_splits)
-            found = (Bytes){text.data + text.length, 0};
-        Bytes token = {text.data, (size_t)(found.data - text.data)};
-        if (!is_blank)
-            g_array_append_val(tokens, token);
-        text = (Bytes){found.data + found.length, text.length - token.length - found.length};
+        text = take_token(splitter, text, found, tokens);
         more = found.length > 0;
+        if (splitter->most_splits > 0 && tokens->len - first == splitter->most_splits) {
+            // Between spaces, TensorFlow gives a remainder even if it is empty.
+            if (more || splitter->skips_empty)
+                g_array_append_vals(tokens, (Bytes[]){splitter->skips_empty ? after_spaces(text) : text}, 1);
+            break;
+        }
     }
 }
 
