@@ -31,7 +31,9 @@ def test_small(shoal, small, workers):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("on", [Cluster(1), Cluster(2), Cluster(3), Cluster(3, split=True)], ids=str)
+@pytest.mark.parametrize(
+    "on", [Cluster(1), Cluster(2), Cluster(3), Cluster(3, split=True)], ids=str
+)
 def test_large(shoal, large, on):
     (scores,) = large.expected.values()
     assert np.abs(scores[0] - scores[1]).max() > 0.01 * np.abs(scores).max()
@@ -54,7 +56,9 @@ def preprocessing(tmp_path_factory):
     ranks = layers.IntegerLookup(vocabulary=[7, -3, 2**40, 0], num_oov_indices=3)(ids)
     from_file = layers.StringLookup(vocabulary=str(folder / "colours.txt"), output_mode="multi_hot")
     outputs = {
-        "looked_up": layers.StringLookup(vocabulary=colours, num_oov_indices=2, mask_token="")(words),
+        "looked_up": layers.StringLookup(vocabulary=colours, num_oov_indices=2, mask_token="")(
+            words
+        ),
         "from_file": from_file(words),
         "adapted": adapted(words),
         "ranks": ranks,

@@ -76,6 +76,8 @@ def distilgpt2(tmp_path_factory):
     return served
 
 
-@pytest.mark.parametrize("on", [Cluster(1), Cluster(2), Cluster(3), Cluster(3, split=True)], ids=str)
+@pytest.mark.parametrize(
+    "on", [Cluster(1), Cluster(2), Cluster(3), Cluster(3, split=True)], ids=str
+)
 def test_distilgpt2(shoal, distilgpt2, on):
     distilgpt2.check(shoal, on=on, timeout=300)

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
+from tensorflow.core.protobuf import saved_model_pb2
 
 from support import Cluster
 from support.saved import Served
@@ -74,7 +76,9 @@ def test_restored_variables_can_be_trained(shoal, classifier, cluster):
     model = Classifier()
     expected = [model.train(X) for _ in range(3)][-1]
     flags = "--signature", "train", "--steps", 3
-    weights, steps = shoal.run(classifier.folder, {"x": X}, ["weights", "steps"], *flags, on=cluster)
+    weights, steps = shoal.run(
+        classifier.folder, {"x": X}, ["weights", "steps"], *flags, on=cluster
+    )
     np.testing.assert_allclose(weights, expected["weights"], atol=1e-5)
     assert steps == 8
 
@@ -82,7 +86,9 @@ def test_restored_variables_can_be_trained(shoal, classifier, cluster):
 def test_a_step_does_no_work_on_the_weights(shoal, copy):
     """And a plan, as the master, does not look at them: here their bytes are wrong."""
     flip_byte(copy / DATA, WEIGHTS[50].tobytes())
-    result = shoal.command("plan", copy, "--shape", "x=7x101", "--fetch", "scores", "--dump", "dump")
+    result = shoal.command(
+        "plan", copy, "--shape", "x=7x101", "--fetch", "scores", "--dump", "dump"
+    )
     assert result.status == 0, result.stderr
     (program,) = (shoal.folder / "dump").glob("*lift-constants*")
     text = program.read_text()
@@ -92,7 +98,11 @@ def test_a_step_does_no_work_on_the_weights(shoal, copy):
 @pytest.mark.parametrize(
     ("feeds", "flags", "words"),
     [
-        ({"x": X}, ["--signature", "trian"], "no signature 'trian'; it has 'serving_default', 'train'"),
+        (
+            {"x": X},
+            ["--signature", "trian"],
+            "no signature 'trian'; it has 'serving_default', 'train'",
+        ),
         ({"y": X}, [], "nor an input of the signature 'serving_default', which has 'x'"),
         ({"x": X}, ["--fetch", "score"], "which has 'label', 'scores'"),
         ({}, [], "missing for the placeholder 'x' (float32[?,101])"),
@@ -102,6 +112,14 @@ def test_a_step_does_no_work_on_the_weights(shoal, copy):
 def test_mistakes_are_told_in_the_signatures_terms(shoal, classifier, feeds, flags, words):
     result = shoal.attempt(classifier.folder, feeds, [], *flags)
     assert result.status == 1 and words in result.stderr
+
+
+def as_text(folder):
+    """TensorFlow's own as_text=True leaves the quotation marks in bytes unescaped."""
+    binary = folder / "saved_model.pb"
+    saved = saved_model_pb2.SavedModel.FromString(binary.read_bytes())
+    binary.with_suffix(".pbtxt").write_text(text_format.MessageToString(saved))
+    binary.unlink()
 
 
 def flip_byte(path, within):
@@ -133,6 +151,12 @@ def test_a_damaged_file_is_named(shoal, copy, file, damage, words):
     assert result.status == 1 and f"model/{file}" in result.stderr and words in result.stderr
 
 
+def test_tensorflow_2_as_text(shoal, classifier, copy):
+    as_text(copy)
+    results = shoal.run(copy, {"x": X}, ["label"])
+    assert results[0].tolist() == classifier.expected["label"].tolist()
+
+
 def test_a_folder_that_is_no_model(shoal, copy):
     assert "but ./model is" in shoal.command("show", ".").stderr
     assert "no saved_model.pb" in shoal.command("show", copy / "variables").stderr
@@ -162,7 +186,7 @@ def test_no_worker_holds_all_of_a_large_variable(shoal):
     assert "limit" in shoal.attempt("model", served.feeds, [], "--memory-limit", "14M").stderr
 
 
-def build_first_generation(folder, as_text):
+def build_first_generation(folder):
     """Partitioned variables in two shards, a table from an asset, a sparse input and a main op."""
     vocabulary = folder / "words.txt"
     vocabulary.write_bytes(b"x\t11\r\ny\t150\r\nz\t2")
@@ -177,7 +201,11 @@ def build_first_generation(folder, as_text):
             weights = tf1.get_variable("weights", initializer=WEIGHTS, use_resource=False)
         local = tf1.Variable(2.0, collections=[tf1.GraphKeys.LOCAL_VARIABLES])
         words = tf1.sparse_placeholder(tf.string)
-        y = tf.gather(tf.convert_to_tensor(embeddings), table.lookup(words.values)) @ weights * local
+        y = (
+            tf.gather(tf.convert_to_tensor(embeddings), table.lookup(words.values))
+            @ weights
+            * local
+        )
         with tf1.Session(config=tf1.ConfigProto(device_count={"CPU": 2})) as session:
             session.run(tf1.global_variables_initializer())
             builder = tf1.saved_model.Builder(str(folder / "model"))
@@ -190,19 +218,21 @@ def build_first_generation(folder, as_text):
                 main_op=tf.group(tf1.tables_initializer(), local.initializer),
             )
             builder.add_meta_graph(["train"], assets_collection=assets)
-            builder.save(as_text)
+            builder.save()
             session.run([tf1.tables_initializer(), local.initializer])
             expected = session.run(y, {words.values: ["y", "w", "x"]})
     vocabulary.unlink()
     return expected
 
 
-@pytest.mark.parametrize("as_text", [False, True])
-def test_tensorflow_1(shoal, as_text):
-    expected = build_first_generation(shoal.folder, as_text)
+@pytest.mark.parametrize("in_text", [False, True])
+def test_tensorflow_1(shoal, in_text):
+    expected = build_first_generation(shoal.folder)
+    if in_text:
+        as_text(shoal.folder / "model")
     assert len(list(shoal.folder.glob("model/variables/*.data-*-of-00002"))) == 2
     feeds = {"words/values": np.array([b"y", b"w", b"x"])}
-    (y,) = shoal.run("model", feeds, ["y"], on=Cluster(3, split=as_text))
+    (y,) = shoal.run("model", feeds, ["y"], on=Cluster(3, split=in_text))
     np.testing.assert_allclose(y, expected, atol=1e-5)
     (shoal.folder / "model/assets/words.txt").unlink()
     assert "model/assets/words.txt: cannot open" in shoal.attempt("model", feeds, []).stderr
@@ -238,7 +268,9 @@ def test_any_slice_of_a_tensor_that_was_saved_in_pieces(shoal, workers):
             "lacks the tensor 'bog'; the nearest is 'big'": restore("bog", "", tf.int32),
         }
     results = shoal.run(graph, {}, [whole, middle, joined], on=workers)
-    assert [result.tolist() for result in results] == [a.tolist() for a in (big, big[60:80, 1:4], text)]
+    assert [result.tolist() for result in results] == [
+        a.tolist() for a in (big, big[60:80, 1:4], text)
+    ]
     for words, name in faults.items():
         assert words in shoal.attempt(graph, {}, [name]).stderr
 

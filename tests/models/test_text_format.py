@@ -56,7 +56,10 @@ def test_functions_and_loops_under_the_binary_suffix(shoal):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('node {\n name: "é" inputs: "a" }', "line 2, column 12: NodeDef has no field 'inputs'; did you"),
+        (
+            'node {\n name: "é" inputs: "a" }',
+            "line 2, column 12: NodeDef has no field 'inputs'; did you",
+        ),
         ("node { attr { value { type: DT_FLAOT } } }", "column 29: DataType has no value"),
         ('node {\r\n  name: "a\r\n}', "line 2, column 9: this string is not closed"),
         ('node { name: "a" }\nnode {', "line 2, column 6: the file ends before this '{'"),

@@ -18,7 +18,9 @@ CUBE = texts(*"abcdefghijkl").reshape(2, 3, 2)
 LINES = texts("a,b,,c", "", " one  two\tthree ", ",", "é,ü")
 NONE = texts("a")[:0]
 # FarmHash takes another path at lengths 4, 8, 17, 33 and 65.
-LENGTHS = texts(*[("the quick brown fox ñ " * 20)[:n] for n in (0, 1, 3, 4, 8, 16, 17, 33, 65, 400)])
+LENGTHS = texts(
+    *[("the quick brown fox ñ " * 20)[:n] for n in (0, 1, 3, 4, 8, 16, 17, 33, 65, 400)]
+)
 
 test_joining_and_cutting = agreement(
     case(lambda x, y: strings.join([x, "-", y], ", "), GRID, GRID[::-1]),
@@ -84,7 +86,9 @@ test_moving = agreement(
     case(lambda x: tf.boolean_mask(x, tf.not_equal(x, x[0])), GRID),
     case(lambda x, i: tf.shape(tf.gather(x, tf.where(i > 4))), LENGTHS, integers(10)),
     case(lambda x, p: tf.cond(p, lambda: x + "!", lambda: x), GRID, np.True_),
-    case(lambda x: tf.while_loop(lambda s: strings.length(s) < 4, lambda s: [s + x], [x]), GRID[0, 0]),
+    case(
+        lambda x: tf.while_loop(lambda s: strings.length(s) < 4, lambda s: [s + x], [x]), GRID[0, 0]
+    ),
     case(lambda x: tf.Variable(["a", "b", "c"]).assign(x[0]), GRID),
 )
 
@@ -186,7 +190,12 @@ test_refusals = refusals(
 
 @pytest.mark.parametrize(
     "convert",
-    [np.asarray, np.asfortranarray, lambda x: x.astype(">U9"), lambda x: np.char.encode(x, "utf-8")],
+    [
+        np.asarray,
+        np.asfortranarray,
+        lambda x: x.astype(">U9"),
+        lambda x: np.char.encode(x, "utf-8"),
+    ],
 )
 def test_strings_in_and_out_of_files(shoal, convert):
     words = np.array([["a", "", "ü😀"], ['"q"\\', "x\0y", "\x1b[2J"]])
@@ -207,7 +216,9 @@ def test_a_table_lasts_from_its_initialiser_through_the_steps(shoal):
         fixed = tf.compat.v1.lookup.StaticHashTable(initialiser, 0)
         totals = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
         words = tf.constant(["b", "c"])
-        with tf.control_dependencies([totals.insert(words, totals.lookup(words) + fixed.lookup(words))]):
+        with tf.control_dependencies(
+            [totals.insert(words, totals.lookup(words) + fixed.lookup(words))]
+        ):
             tf.identity(totals.lookup(words), name="totals")
         init = tf.compat.v1.tables_initializer().name
     assert shoal.run(graph, {}, ["totals"], "--init", init, "--steps", 3)[0].tolist() == [12, 0]

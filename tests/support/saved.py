@@ -35,7 +35,9 @@ class Served:
                 assert got.tolist() == expected.tolist(), key
             elif expected.dtype.kind in "fc":
                 scale = np.abs(expected).max(initial=0)
-                np.testing.assert_allclose(got, expected, 0, tolerance * scale, err_msg=key, strict=True)
+                np.testing.assert_allclose(
+                    got, expected, 0, tolerance * scale, err_msg=key, strict=True
+                )
             else:
                 np.testing.assert_array_equal(got, expected, key, strict=True)
 

@@ -42,14 +42,15 @@ START_TEST(shards_of_any_layout_check_the_whole) {
         contents[i] = (char)g_rand_int(random);
     g_autofree char *path = NULL;
     close(g_file_open_tmp(NULL, &path, NULL));
-    SavedTensor saved = {"key", path, OFFSET, {DTYPE_I16, DIMS(5, 1, 7, 6)},
-                         checksum_of(contents + OFFSET, BYTES)};
+    SavedTensor saved = {
+        "key", path, OFFSET, {DTYPE_I16, DIMS(5, 1, 7, 6)}, checksum_of(contents + OFFSET, BYTES)};
     Error error;
     for (int damaged = 0; damaged < 2; damaged++) {
         ck_assert(g_file_set_contents(path, contents, sizeof contents, NULL));
         for (int axis = 0; axis < saved.type.shape.rank; axis++) {
             for (int workers = 1; workers <= 8; workers++) {
-                uint32_t parts = read_all_shards(&saved, layout_split(axis, 1 + workers % 2), workers);
+                uint32_t parts =
+                    read_all_shards(&saved, layout_split(axis, 1 + workers % 2), workers);
                 ck_assert(saved_tensor_verify(&saved, parts, &error) != damaged);
             }
         }

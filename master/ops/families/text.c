@@ -210,7 +210,8 @@ static Bytes take_token(const Splitter *splitter, Bytes text, Bytes separator, G
     Bytes token = {text.data, (size_t)(separator.data - text.data)};
     if (token.length > 0 || !splitter->skips_empty)
         g_array_append_val(tokens, token);
-    return (Bytes){separator.data + separator.length, text.length - token.length - separator.length};
+    return (Bytes){separator.data + separator.length,
+                   text.length - token.length - separator.length};
 }
 
 static void split(const Splitter *splitter, Bytes text, GArray *tokens) {
@@ -225,7 +226,8 @@ static void split(const Splitter *splitter, Bytes text, GArray *tokens) {
         if (splitter->most_splits > 0 && tokens->len - first == splitter->most_splits) {
             // Between spaces, TensorFlow gives a remainder even if it is empty.
             if (more || splitter->skips_empty)
-                g_array_append_vals(tokens, (Bytes[]){splitter->skips_empty ? after_spaces(text) : text}, 1);
+                g_array_append_vals(
+                    tokens, (Bytes[]){splitter->skips_empty ? after_spaces(text) : text}, 1);
             break;
         }
     }
