@@ -27,6 +27,8 @@ class Shoal:
     def __init__(self, folder, cache):
         self.folder = folder
         self.environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        # Two mpiruns that start together, under xdist, would race for one session folder.
+        self.environment["OMPI_MCA_orte_tmpdir_base"] = str(folder.parent)
         self.numbers = itertools.count()
 
     def command(self, *arguments, on=ONE, env=None, timeout=60, meanwhile=None):
