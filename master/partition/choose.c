@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    ROUNDS = 3
+    ROUNDS = 3,
+MOST_READERS_FOR_EACH_CHANGE = 256,
 };
 
 // Breaks ties towards holding less, and towards outer axes, whose shards are contiguous.
@@ -121,7 +122,26 @@ static void swap_cuts(Changes changes) {
     }
 }
 
+// Pricing a value visits all of its readers. Were each of thousands to do so, the search would be
+// quadratic, so such readers change only together.
+static bool is_slow_to_price(Search *search, Changes changes) {
+    int64_t readers = 0;
+    search->visit++;
+    for (int i = 0; i < changes.count; i++) {
+        const Site *site = changes.at[i].site;
+        for (int l = 0; l < site->links.count; l++) {
+            Link *link = site->links.at[l];
+            if (link->visit != search->visit && link->source.site != site && is_cut(link->source.site->cut))
+                readers += link->readers.count;
+            link->visit = search->visit;
+        }
+    }
+    return readers > (int64_t)MOST_READERS_FOR_EACH_CHANGE * changes.count;
+}
+
 static double gain_of(Search *search, Changes changes) {
+if (is_slow_to_price(search, changes))
+return 0;
     double before = local_seconds(search, changes);
     swap_cuts(changes);
     double after = local_seconds(search, changes);

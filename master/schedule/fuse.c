@@ -6,7 +6,7 @@
 #include "master/schedule/schedule.h"
 
 enum {
-    MOST_KERNEL_COST = 400, // bounds a kernel's code, and the depth of recursion over it
+    MOST_KERNEL_COST = 600, // bounds a kernel's code, and the depth of recursion over it
     MOST_FUSED_PARTS = 4,   // each part of a concatenation costs a load at every element
 };
 
@@ -113,7 +113,7 @@ static bool decide(Fuser *fuser, Node *node) {
         if (reading.root && can_inline(fuser, node, reading)) {
             fuser->inlined[id] = node;
             fuser->costs[reading.root->id] +=
-                node->operands.count > 0 ? MAX(node->primitive->cost, 1) : 0;
+                node->primitive->cost + node->operands.count;
             note_reading(fuser, node, reading);
             if (!reading.stored)
                 return false;

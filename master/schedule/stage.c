@@ -8,8 +8,9 @@
 #include <math.h>
 
 enum {
-    MOST_MEMBERS = 96,
-    SMALL_VALUE_BYTES = 8 * 1024, // stays in the first-level cache without blocking
+    MOST_BUFFERS = 320, // summed over a group's nodes; bounds the time that pricing it takes
+    MOST_OPERANDS = 32,
+SMALL_VALUE_BYTES = 8 * 1024, // stays in the first-level cache without blocking
 };
 
 // Accepts a merge that changes nothing, such as with a view, for what it may lead to.
@@ -98,12 +99,19 @@ static void try_courses(Stager *stager, Courses *merged, const Group *groups[2],
     add_course(stager, merged, joined, groups[0], groups[1]);
 }
 
+static int count_buffers(const Group *group) {
+    int count = 0;
+    for (int m = 0; m < group->members.count; m++)
+        count += group->members.at[m]->operands.count + group->members.at[m]->results.count;
+    return count;
+}
+
 static void try_merge(Stager *stager, const Node *node, const Value *operand) {
     Grouping *grouping = &stager->grouping;
     Group *own = grouping->members[node->id].group;
     Group *other = group_making(grouping, operand);
     if (!other || other == own || !other->state ||
-        own->members.count + other->members.count > MOST_MEMBERS ||
+        count_buffers(own) + count_buffers(other) > MOST_BUFFERS ||
         layout_bytes(operand->type, operand->layout, stager->target->workers) < SMALL_VALUE_BYTES ||
         !groups_can_merge(grouping, own, other, node))
         return;
@@ -145,7 +153,8 @@ static void stage_region(Region *region, void *context) {
         Group *group = stager->grouping.members[node->id].group;
         group->state = courses_of_node(stager, node);
         // Twice, since one merge can remove the cycle that stopped another.
-        for (int i = 0; group->state && i < 2 * node->operands.count; i++)
+        int tries = node->operands.count <= MOST_OPERANDS ? 2 * node->operands.count : 0;
+for (int i = 0; group->state && i < tries; i++)
             try_merge(stager, node, node->operands.at[i % node->operands.count]);
     }
     grouping_leave(&stager->grouping, region, outline_stage, stager);
