@@ -59,7 +59,8 @@ const Strings *npy_read_strings(Arena *arena, const char *path, const NpyHeader 
 
 static bool write_cells(FILE *file, const Strings *strings, size_t width) {
     g_autoptr(GString) header = npy_format_string_header(strings->shape, (int64_t)width);
-    g_autofree char *zeros = g_malloc0(width);
+    g_autoptr(Arena) scratch = arena_create();
+    const char *zeros = arena_allocate(scratch, width);
     fwrite(header->str, 1, header->len, file);
     for (int64_t i = 0; i < strings_count(strings) && !ferror(file); i++) {
         fwrite(strings->at[i].data, 1, strings->at[i].length, file);

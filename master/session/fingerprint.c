@@ -120,8 +120,8 @@ static void add_ports(Digest *digest, Ports ports, Values values) {
 }
 
 Fingerprint program_fingerprint(const Program *program) {
-    g_autofree int *numbers = g_new0(int, program->value_count + 1);
-    Walk walk = {digest_begin(), numbers};
+    g_autoptr(Arena) scratch = arena_create();
+    Walk walk = {digest_begin(), ARENA_ARRAY(scratch, int, program->value_count)};
     add_region(&walk, program->main);
     add_ports(walk.digest, program->inputs, program->main->parameters);
     add_ports(walk.digest, program->outputs, program->main->results);

@@ -7,7 +7,8 @@ from google.protobuf import text_format
 
 BY_HAND = r"""# Every way to write a value.
 node { name: 'f' "loats", op: "Const"; attr { key: "dtype" value: { type: 1 } }
-  attr < key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim [{ size: 0x8 name: "n" }] }
+  attr < key: "value" value { tensor { dtype: DT_FLOAT
+    tensor_shape { dim [{ size: 0x8 name: "n" }] }
     float_val: [1.5f, -.5e-3, 1E+2, - inf, Infinity, nan, 3] float_val: 1e-3 } } > }
 node { name: "integers" op: "Const" attr { key: "dtype" value { type: DT_INT64 } }
   attr { key: "value" value { tensor { dtype: DT_INT64 tensor_shape { dim { size: 3 } }

@@ -68,7 +68,8 @@ static bool transfer_once(Store *store, Transfer transfer, void *from, void *to,
 // Turns this worker's part of a checksum into the whole.
 static bool combine_parts(Store *store, uint32_t *part, Error *error) {
     int workers = cluster_size(store->cluster);
-    g_autofree uint32_t *parts = g_new(uint32_t, workers);
+    g_autoptr(Arena) scratch = arena_create();
+    uint32_t *parts = ARENA_ARRAY(scratch, uint32_t, workers);
     Transfer gathering = {{DTYPE_U32, DIMS(workers)}, layout_split(0, 1)};
     if (!transfer_once(store, gathering, part, parts, error))
         return false;

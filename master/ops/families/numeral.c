@@ -101,7 +101,7 @@ static void append_quoted(GString *text, Bytes bytes) {
     static const char special[] = "\n\r\t\"'\\", escaped[] = "nrt\"'\\";
     g_string_append_c(text, '"');
     for (size_t i = 0; i < bytes.length; i++) {
-        const char *found = memchr(special, bytes.data[i], strlen(special));
+        const char *found = bytes.data[i] ? strchr(special, bytes.data[i]) : NULL;
         if (found)
             g_string_append_printf(text, "\\%c", escaped[found - special]);
         else if (g_ascii_iscntrl(bytes.data[i]))

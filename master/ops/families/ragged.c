@@ -108,7 +108,7 @@ static Value *lower_to_tensor(Op *op) {
     Builder *b = op->b;
     Nest nest = read_partitions(op);
     Value *values = op_input(op, 1);
-    if (!op_require_rank(op, 1, 1, MAX_RANK))
+    if (!op_require_rank(op, 1, 1, MAX_RANK) || nest.levels.count == 0)
         return NULL;
     Dims item_shape = dims_slice(shape_of(values), 1, rank_of(values));
     Dims shape = dims_join(nest.shape, item_shape);
