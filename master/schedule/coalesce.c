@@ -10,10 +10,10 @@ static bool may_overwrite(Arena *arena, const Node *node, const Value *old, cons
 static bool fusion_may_overwrite(Arena *arena, const Node *node, int operand, const Value *new) {
     const DimRule *rule = dim_rule_of(arena, node);
     Dims shape = new->type.shape;
-    if (!dims_equal(shape, node->attributes->shape) || rule->combiners[new->index] != COMBINE_NONE)
+    if (rule->combiners[new->index] != COMBINE_NONE)
         return false;
     for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.at[axis] > 1 && rule->operands[operand].at[axis] != axis)
+        if (shape.at[axis] > 1 && rule->operands[operand].at[axis] != rule->results[new->index].at[axis])
             return false;
     return true;
 }

@@ -80,8 +80,22 @@ void binding_free(Binding *binding) {
     g_free(binding);
 }
 
+static bool settle_variables(const LoadedProgram *program, Error *error) {
+    for (int i = 0; i < program->outputs.count; i++) {
+        int input = program->outputs.at[i].updated_input;
+        const Slot *slot = input >= 0 ? &program->inputs.at[input] : NULL;
+        if (slot && slot->variable &&
+            !(slot->variable->settled && layout_equal(slot->variable->layout, slot->layout)) &&
+            !variables_settle(program->runtime->variables, slot->name, slot->layout, error))
+            return false;
+    }
+    return true;
+}
+
 bool binding_run(Binding *binding, Error *error) {
     const LoadedProgram *program = binding->program;
+    if (!settle_variables(program, error))
+        return false;
     for (int i = 0; i < program->inputs.count; i++)
         if (program->inputs.at[i].variable)
             binding->inputs[i] = program->inputs.at[i].variable->tensor;

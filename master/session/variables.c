@@ -94,6 +94,18 @@ NamedTypes variables_list(const VariableStore *store, Arena *arena) {
     return list;
 }
 
+bool variables_settle(VariableStore *store, const char *name, Layout layout, Error *error) {
+    Variable *variable = g_tree_lookup(store->by_name, name);
+    if (!layout_equal(variable->layout, layout)) {
+        if (!workers_relayout(store->workers, variable->tensor, layout, error))
+            return FAIL_IN(error, "variable '%s'", name);
+        variable->layout = layout;
+        store->version++;
+    }
+    variable->settled = true;
+    return true;
+}
+
 void variables_pin(const VariableStore *store, Program *program) {
     for (int i = 0; i < program->inputs.count; i++) {
         Port *port = &program->inputs.at[i];
@@ -103,5 +115,12 @@ void variables_pin(const VariableStore *store, Program *program) {
         g_assert(variable); // the importer reads only those that variables_list gave it
         port->pinned = true;
         program->main->parameters.at[i]->layout = variable->layout;
+    }
+    for (int i = 0; i < program->outputs.count; i++) {
+        int input = program_updated_input(program, i);
+        if (input >= 0 && !variables_find(store, program->inputs.at[input].name)->settled) {
+            program->inputs.at[input].pinned = false;
+            program->main->parameters.at[input]->layout = (Layout){0};
+        }
     }
 }

@@ -1,5 +1,6 @@
 // The variable store: the tensor that holds each variable's value, and the layout that it has.
-// A program that reads a variable takes it as it lies. The first assignment creates it.
+// The first assignment creates a variable, and the first program that updates it in place chooses
+// its lasting layout. Any other program takes it as it lies.
 #pragma once
 
 #include "master/session/resting.h"
@@ -12,6 +13,7 @@ typedef struct {
     Type type;
     Layout layout;
     Handle tensor;
+bool settled; // an update has chosen its layout
 
     // If it is at rest it has only these.
     HostValue resting;
@@ -47,5 +49,8 @@ void variables_describe(const VariableStore *store, GString *text);
 // The names are borrowed from the store.
 NamedTypes variables_list(const VariableStore *store, Arena *arena);
 
-// Fixes the layouts of an imported program's variable inputs.
+// For a program that updates the variable, before its step: moves it into that program's layout.
+bool variables_settle(VariableStore *store, const char *name, Layout layout, Error *error);
+
+// Fixes the layouts of an imported program's variable inputs, but for those that it may choose.
 void variables_pin(const VariableStore *store, Program *program);
