@@ -71,6 +71,17 @@ const Command commands[] = {
      "\nExamples:\n"
      "  shoal serve -n 4 --data-root checkpoints\n"
      "  mpirun -n 8 shoal serve --listen 127.0.0.1:0 --address-file shoal.address\n"},
+    {"status", COMMAND_STATUS, false, status_perform, NULL,
+     "show a server's workers, memory, sessions and caches",
+     "Shows the workers, memory, sessions and caches of the server at ADDR, which is\n"
+     "HOST:PORT. It answers while a step runs.\n"},
+    {"log", COMMAND_LOG, false, log_perform, NULL,
+     "control and read a server's log of calls and transfers",
+     "Controls the log of RPCs, transfers and collectives on every worker of the server\n"
+     "at ADDR, which is HOST:PORT. ACTION is enable, disable, fetch or clear. Fetching\n"
+     "leaves the records in the log.\n"
+     "\nExample:\n"
+     "  shoal log 127.0.0.1:2222 fetch --json\n"},
     {"show", COMMAND_SHOW, true, show_perform, NULL, "list a model's inputs and outputs",
      "Lists a model's signatures or else its inputs, outputs and targets, then its\n"
      "variables, and any op in it that Shoal lacks. MODEL is a GraphDef (.pb or\n"

@@ -11,6 +11,8 @@ bool plan_perform(const Options *options, Workers *workers, Error *error);
 #define NEEDS_GRPC __attribute__((weak))
 NEEDS_GRPC bool serve_check(const Options *options, Error *error);
 NEEDS_GRPC bool serve_perform(const Options *options, Workers *workers, Error *error);
+NEEDS_GRPC bool status_perform(const Options *options, Workers *workers, Error *error);
+NEEDS_GRPC bool log_perform(const Options *options, Workers *workers, Error *error);
 
 // For SIGHUP, SIGINT and SIGTERM, but not one that is ignored, as under nohup.
 void catch_ending_signals(void (*handler)(int number));

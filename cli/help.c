@@ -19,6 +19,12 @@ static char *overview(void) {
     return table_text(table);
 }
 
+static const char *operands_of(const Command *command) {
+    if (command->bit & CLIENT_COMMANDS)
+        return command->bit == COMMAND_LOG ? " ADDR ACTION" : " ADDR";
+    return command->takes_model ? " MODEL" : "";
+}
+
 char *help_text(const Command *command) {
     if (!command)
         return overview();
@@ -33,7 +39,6 @@ char *help_text(const Command *command) {
         count++;
     }
     g_autofree char *options = table_text(table);
-    return g_strdup_printf("Usage: shoal %s%s%s\n\n%s\n%s", command->name,
-                           command->takes_model ? " MODEL" : "", count > 1 ? " [OPTION]..." : "",
-                           command->details, options);
+    return g_strdup_printf("Usage: shoal %s%s%s\n\n%s\n%s", command->name, operands_of(command),
+                           count > 1 ? " [OPTION]..." : "", command->details, options);
 }

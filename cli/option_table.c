@@ -25,10 +25,8 @@ static bool parse_path(Options *options G_GNUC_UNUSED, void *field, const char *
     return *text || expected("a path", error);
 }
 
-static bool parse_address(Options *options G_GNUC_UNUSED, void *field, const char *text,
-                          Error *error) {
+bool check_address(const char *text, Error *error) {
     const char *colon = strrchr(text, ':');
-    *(const char **)field = text;
     return (colon && colon > text &&
             g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL)) ||
            expected("HOST:PORT, such as 127.0.0.1:2222", error);
@@ -36,6 +34,12 @@ static bool parse_address(Options *options G_GNUC_UNUSED, void *field, const cha
 
 static bool parse_signature(Options *options, void *field, const char *text, Error *error) {
     return parse_path(options, field, text, error) || expected("a name", error);
+}
+
+static bool parse_address(Options *options G_GNUC_UNUSED, void *field, const char *text,
+                          Error *error) {
+    *(const char **)field = text;
+    return check_address(text, error);
 }
 
 static bool parse_name(Options *options, void *field, const char *text, Error *error) {
@@ -184,6 +188,14 @@ const Option option_table[] = {
     {"--tls-key", "FILE", COMMAND_SERVE, parse_path, AT(serve.tls_key), "its private key, as PEM"},
     {"--token-file", "FILE", COMMAND_SERVE, parse_path, AT(serve.token_file),
      "holds the token that every call must carry"},
+    {"--json", NULL, COMMAND_STATUS, parse_flag, AT(json), "print it as JSON"},
+    {"--json", NULL, COMMAND_LOG, parse_flag, AT(json), "print each record as a line of JSON"},
+    {"--token-file", "FILE", CLIENT_COMMANDS, parse_path, AT(serve.token_file),
+     "use TLS, and the token in this file"},
+    {"--tls-cert", "FILE", CLIENT_COMMANDS, parse_path, AT(serve.tls_cert),
+     "trust this certificate, as PEM"},
+    {"--timeout", "SECONDS", CLIENT_COMMANDS, parse_seconds, AT(worker.timeout_seconds),
+     "how long to wait for the answer (default 60)"},
     {"--min-batches-in-flight", "N", COMMAND_SERVE, parse_width, AT(serve.min_batches_in_flight),
      "lower bound of the adaptive limit (default 1)"},
     {"-n", "WORKERS", RUNS, parse_width, AT(workers), "start workers on this machine (default 1)"},

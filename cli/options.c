@@ -72,10 +72,23 @@ static bool parse_option(Options *options, char *const **next, Error *error) {
            FAIL_IN(error, "%s %s", name, value);
 }
 
+static bool parse_action(Options *options, const char *word, Error *error) {
+    options->action = word;
+    return g_strv_contains((const char *[]){"enable", "disable", "fetch", "clear", NULL}, word) ||
+           FAIL(error, ERROR_INVALID, "unknown action '%s'; give enable, disable, fetch or clear",
+                word);
+}
+
 static bool parse_word(Options *options, char *word, Error *error) {
     LIST_PUSH(options->arena, &options->forwarded, word);
     if (!options->command)
         return parse_command(options, word, error);
+    if (options->command->bit & CLIENT_COMMANDS && !options->address) {
+        options->address = word;
+        return check_address(word, error) || FAIL_IN(error, "ADDR %s", word);
+    }
+    if (options->command->bit == COMMAND_LOG && !options->action)
+        return parse_action(options, word, error);
     if (!options->command->takes_model || options->model)
         return FAIL(error, ERROR_INVALID, "unexpected argument '%s'%s", word,
                     strchr(word, '=') ? "; each feed and fetch needs its own option" : "");
@@ -99,6 +112,12 @@ static bool check_complete(const Options *options, Error *error) {
     if (command->bit == COMMAND_SERVE &&
         (!serve->tls_cert != !serve->tls_key || !serve->tls_cert != !serve->token_file))
         return FAIL(error, ERROR_INVALID, "--tls-cert, --tls-key and --token-file go together");
+    if (command->bit & CLIENT_COMMANDS && !options->address)
+        return FAIL(error, ERROR_INVALID, "no ADDR is given, such as 127.0.0.1:2222");
+    if (command->bit & CLIENT_COMMANDS && serve->tls_cert && !serve->token_file)
+        return FAIL(error, ERROR_INVALID, "--tls-cert needs --token-file");
+    if (command->bit == COMMAND_LOG && !options->action)
+        return FAIL(error, ERROR_INVALID, "no action is given: enable, disable, fetch or clear");
     return true;
 }
 

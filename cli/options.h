@@ -13,7 +13,12 @@ typedef enum {
     COMMAND_SHOW = 4,
     COMMAND_OPS = 8,
     COMMAND_SERVE = 16,
+    COMMAND_STATUS = 32,
+    COMMAND_LOG = 64,
 } CommandBit;
+
+// Those that ask a server.
+#define CLIENT_COMMANDS (COMMAND_STATUS | COMMAND_LOG)
 
 typedef struct {
     const char *name;
@@ -51,6 +56,8 @@ struct Options {
     const Command *command; // NULL with --help or --version alone
     const char *model;
     const char *signature;
+    const char *address; // of a server
+    const char *action;  // of `shoal log`
     NamedArguments feeds;
     NamedArguments fetches;
     Names inits;
@@ -82,6 +89,9 @@ typedef struct {
 // Each ends with an entry that has no name.
 extern const Command commands[];
 extern const Option option_table[];
+
+// HOST:PORT.
+bool check_address(const char *text, Error *error);
 
 // `arguments` leaves out the program's name. An error is one of usage.
 bool options_parse(Options *options, Arena *arena, char *const *arguments, Error *error);

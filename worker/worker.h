@@ -5,7 +5,7 @@
 // order fails on all of them or on none; the error is the lowest failing rank's.
 #pragma once
 
-#include "common/events/event.h"
+#include "common/events/journal.h"
 #include "common/ir/ir.h"
 
 typedef struct Workers Workers;
@@ -82,10 +82,60 @@ void workers_pin_thread(Workers *workers, bool pinned);
 // Frees a tensor or a program.
 void workers_drop(Workers *workers, Handle handle);
 
-// Between these, each worker records all that it does. The events are in the order of ranks, and
-// their times are on the master's clock.
+// Between these, each worker records all that it does. Events come in the order of their starts,
+// on the master's clock.
 void workers_begin_trace(Workers *workers);
 Events workers_end_trace(Workers *workers, Arena *arena);
+
+// Traces and logs show transfers under this name, until it is NULL again.
+void workers_name_transfer(Workers *workers, const char *name);
+
+// From here to workers_status, any thread of the master may call, also while a step runs.
+
+// Its parts take effect in this order. One with none changes nothing.
+typedef struct {
+    bool enable;
+    bool disable;
+    Selection fetch;
+    bool clear;
+} LogRequest;
+
+// Returns once every worker has obeyed. To enable and disable at once is an error.
+bool workers_control_log(Workers *workers, const LogRequest *request, Arena *arena, Events *fetched,
+                         Error *error);
+
+// For the master's own records. The second is for use while the first is true.
+bool workers_are_logging(const Workers *workers);
+void workers_log(Workers *workers, const Event *event);
+
+// How many steps have begun, which is the number of the latest.
+int64_t workers_steps(const Workers *workers);
+
+// As a worker's latest order left it.
+typedef struct {
+    int threads;
+    int64_t memory_limit;
+    int64_t tensors;
+    int64_t tensor_bytes;
+    int64_t working_bytes;
+    int64_t programs;
+    int64_t kernels;
+} StoreStatus;
+
+typedef struct {
+    char host[65];
+    int pid;
+    bool busy;
+    bool logging;
+    int64_t steps;
+    int64_t resident_bytes;
+    int64_t log_records;
+    int64_t log_dropped;
+    StoreStatus store;
+} WorkerStatus;
+
+// One for each rank.
+WorkerStatus *workers_status(Workers *workers, Arena *arena);
 
 // Writes a compiled program's kernels into a folder as LLVM IR. Needs no cluster.
 bool workers_dump_kernels(const Program *program, const char *folder, Error *error);

@@ -38,12 +38,18 @@ void journal_free(Journal *journal) {
 }
 
 void journal_clear(Journal *journal) {
-    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&journal->lock);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&journal->lock);
     for (int i = 0; i < 2; i++) {
         g_free(journal->halves[i].data);
         journal->halves[i] = (Half){0};
     }
     journal->dropped = 0;
+}
+
+void journal_count(Journal *journal, int64_t *events, int64_t *dropped) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&journal->lock);
+    *events = journal->halves[0].count + journal->halves[1].count;
+    *dropped = journal->dropped;
 }
 
 static Half *half_with_room(Journal *journal) {
@@ -61,7 +67,7 @@ static Half *half_with_room(Journal *journal) {
 
 void journal_add(Journal *journal, const Event *event) {
     const char *texts[TEXT_COUNT] = {event->name, event->op, event->detail};
-    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&journal->lock);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&journal->lock);
     Half *half = half_with_room(journal);
     uint8_t *entry = half->data + half->used;
     uint32_t length = HEAD_BYTES;
@@ -113,20 +119,19 @@ void journal_pack(Journal *journal, const Selection *selection, GByteArray *pack
         selection->all ? NULL : g_hash_table_new(g_int64_hash, g_int64_equal);
     for (size_t i = 0; steps && i < selection->step_count; i++)
         g_hash_table_add(steps, (void *)&selection->steps[i]);
-    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&journal->lock);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&journal->lock);
     g_byte_array_append(packed, (const guint8 *)&journal->dropped, sizeof journal->dropped);
     for (int i = 0; i < 2 && (selection->all || selection->step_count > 0); i++)
         pack_half(&journal->halves[i], steps, selection->take, packed);
 }
 
 void journal_unpack(const void *packed, size_t bytes, int64_t shift, Arena *arena, Events *events) {
-    const uint8_t *copy = arena_copy(arena, packed, bytes);
     int64_t dropped;
-    memcpy(&dropped, copy, sizeof dropped);
+    memcpy(&dropped, packed, sizeof dropped);
     events->dropped += dropped;
     for (size_t at = sizeof dropped; at < bytes;) {
         Event event;
-        at += read_entry(copy + at, &event);
+        at += read_entry((const uint8_t *)packed + at, &event);
         event.start += shift;
         LIST_PUSH(arena, &events->events, event);
     }

@@ -15,6 +15,8 @@ void journal_add(Journal *journal, const Event *event);
 // Forgets the events and the count of drops.
 void journal_clear(Journal *journal);
 
+void journal_count(Journal *journal, int64_t *events, int64_t *dropped);
+
 typedef struct {
     bool all;
     const int64_t *steps; // otherwise
@@ -26,5 +28,6 @@ typedef struct {
 // journal_unpack of the same build reads.
 void journal_pack(Journal *journal, const Selection *selection, GByteArray *packed);
 
-// Adds packed events to a list, with `shift` added to their starts. They belong to the arena.
+// Adds packed events to a list, with `shift` added to their starts. Their texts stay where they
+// are.
 void journal_unpack(const void *packed, size_t bytes, int64_t shift, Arena *arena, Events *events);

@@ -101,3 +101,23 @@ void error_add_origin(Error *error, Origin origin) {
     else if (origin.name)
         error_add_context(error, "node '%s'", origin.name);
 }
+
+Origin value_origin(const Program *program, const Value *value) {
+    Origin origin = {0};
+    while (value->node) {
+        const Node *node = value->node;
+        if (node->origin.name)
+            origin = node->origin;
+        if (node->primitive->class == CLASS_GROUP)
+            value = node->regions.at[0]->results.at[value->index];
+        else if (node->primitive->class == CLASS_COLLECTIVE)
+            value = node->operands.at[value->index];
+        else
+            break;
+    }
+    const Values *inputs = &program->main->parameters;
+    if (value->index < inputs->count && inputs->at[value->index] == value &&
+        program->inputs.at[value->index].name)
+        return (Origin){program->inputs.at[value->index].name};
+    return origin;
+}

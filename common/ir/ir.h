@@ -174,5 +174,8 @@ bool node_contains(const Node *node, const Primitive *primitive);
 // Whether running the node matters even if nothing uses its results.
 bool node_has_effect(const Node *node);
 
+// The node or input that gives a value, looking into groups and back through collectives.
+Origin value_origin(const Program *program, const Value *value);
+
 // Adds "node 'NAME' (OP)" to an error, if the origin is known.
 void error_add_origin(Error *error, Origin origin);

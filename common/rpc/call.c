@@ -52,6 +52,10 @@ const RpcFacts *rpc_facts(const RpcCall *call) {
     return &call->facts;
 }
 
+void rpc_set_step(RpcCall *call, int64_t step) {
+    call->facts.step = step;
+}
+
 static bool is_stream(const RpcCall *call) {
     return call->facts.method->ended != NULL;
 }

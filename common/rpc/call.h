@@ -21,6 +21,8 @@ typedef struct {
     // Makes it a stream, both ways. Called once, after the last request, also if the call was
     // cancelled or has failed. It finishes the call, now or later.
     void (*ended)(void *state, RpcCall *call);
+
+    bool unlogged; // so that reading the log does not add to it
 } RpcMethod;
 
 RpcCall *rpc_call_retain(RpcCall *call);
@@ -50,9 +52,13 @@ typedef struct {
     int64_t received_bytes;
     int64_t sent_bytes;
     ErrorCode code;
+    int64_t step; // the last that ran for it, or 0
 } RpcFacts;
 
 const RpcFacts *rpc_facts(const RpcCall *call);
+
+// Its callers must exclude each other, and those who read the step.
+void rpc_set_step(RpcCall *call, int64_t step);
 
 // Hands a request that RpcHooks.defer got to its method, and releases both it and the call.
 void rpc_deliver(RpcCall *call, RpcMessage *request);

@@ -7,6 +7,12 @@ void json_add_text(cJSON *object, const char *key, const char *text) {
     cJSON_AddItemToObject(object, key, valid ? cJSON_CreateString(valid) : cJSON_CreateNull());
 }
 
+void json_add_integer(cJSON *object, const char *key, int64_t value) {
+    char digits[sizeof "-9223372036854775808"];
+    g_snprintf(digits, sizeof digits, "%" G_GINT64_FORMAT, value);
+    cJSON_AddRawToObject(object, key, digits);
+}
+
 cJSON *json_append_object(cJSON *list) {
     cJSON *object = cJSON_CreateObject();
     cJSON_AddItemToArray(list, object);

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cJSON.h>
+#include <stdint.h>
 
 // NULL gives null. Bytes that are not UTF-8 become replacement characters.
 void json_add_text(cJSON *object, const char *key, const char *text);
+
+// With every digit, which cJSON's own numbers lose.
+void json_add_integer(cJSON *object, const char *key, int64_t value);
 
 cJSON *json_append_object(cJSON *list);
 

@@ -7,32 +7,8 @@ enum {
     MOST_OPS_NAMED = 6
 };
 
-// The node that computes a value, looking into groups and back through collectives.
-static Origin origin_of(const Value *value) {
-    Origin origin = {0};
-    while (value->node) {
-        const Node *node = value->node;
-        if (node->origin.name)
-            origin = node->origin;
-        if (node->primitive->class == CLASS_GROUP)
-            value = node->regions.at[0]->results.at[value->index];
-        else if (node->primitive->class == CLASS_COLLECTIVE)
-            value = node->operands.at[value->index];
-        else
-            break;
-    }
-    return origin;
-}
-
 static PlanTensor tensor_of(const Program *program, const Value *value) {
-    Origin origin = origin_of(value);
-    const Value *source = value;
-    if (value->node && value->node->primitive->class == CLASS_COLLECTIVE)
-        source = value->node->operands.at[value->index];
-    const Values *inputs = &program->main->parameters;
-    if (source->index < inputs->count && inputs->at[source->index] == source &&
-        program->inputs.at[source->index].name)
-        origin = (Origin){program->inputs.at[source->index].name};
+    Origin origin = value_origin(program, value);
     return (PlanTensor){value, origin.name, origin.op, value->place.space == SPACE_BLOCK};
 }
 

@@ -26,6 +26,7 @@ struct Server {
 
     GMutex lock; // for `attended`
     RpcCall *attended;
+    int64_t earlier_steps; // that had begun before it was
 };
 
 static void enqueue(Server *server, Job job) {
@@ -61,16 +62,50 @@ static void pass_on_cancellation(Server *server) {
                    server->attended && !rpc_still_wanted(server->attended, &error));
 }
 
+// With the lock held.
+static void note_step(Server *server) {
+    int64_t steps = workers_steps(server->workers);
+    if (server->attended && steps > server->earlier_steps)
+        rpc_set_step(server->attended, steps);
+    server->earlier_steps = steps;
+}
+
+static void log_rpc(Server *server, const RpcFacts *facts, Event event) {
+    event.kind = EVENT_RPC;
+    event.from = NO_RANK;
+    event.name = facts->method->name;
+    workers_log(server->workers, &event);
+}
+
+static void log_call(Server *server, const RpcFacts *facts) {
+    char outcome[sizeof "status 99"] = "";
+    if (facts->code != ERROR_NONE)
+        g_snprintf(outcome, sizeof outcome, "status %d", facts->code);
+    int64_t duration = (g_get_monotonic_time() - facts->started) * 1000;
+    log_rpc(server, facts,
+            (Event){.step = facts->step,
+                    .start = event_clock() - duration,
+                    .duration = duration,
+                    .bytes = facts->received_bytes + facts->sent_bytes,
+                    .op = "call",
+                    .detail = outcome});
+}
+
 static void call_over(void *context, RpcCall *call) {
     Server *server = context;
     g_mutex_lock(&server->lock);
     if (call == server->attended)
         pass_on_cancellation(server);
+    if (workers_are_logging(server->workers) && !rpc_facts(call)->method->unlogged) {
+        note_step(server);
+        log_call(server, rpc_facts(call));
+    }
     g_mutex_unlock(&server->lock);
 }
 
 void server_attend(Server *server, RpcCall *call) {
     g_mutex_lock(&server->lock);
+    note_step(server);
     g_autoptr(RpcCall) earlier = server->attended;
     server->attended = call ? rpc_call_retain(call) : NULL;
     pass_on_cancellation(server);
@@ -100,10 +135,26 @@ Server *server_start(Workers *workers, const ServerOptions *options, Error *erro
     return server->listener ? server : NULL;
 }
 
+// A stream may last as long as its client, so each of its requests has a record too.
+static void deliver(Server *server, RpcCall *call, RpcMessage *request) {
+    if (!workers_are_logging(server->workers) || !request || !rpc_facts(call)->method->ended) {
+        rpc_deliver(call, request);
+        return;
+    }
+    g_autoptr(RpcCall) held = rpc_call_retain(call);
+    Event event = {.start = event_clock(), .bytes = (int64_t)request->wire_bytes, .op = "request"};
+    int64_t earlier_steps = workers_steps(server->workers);
+    rpc_deliver(call, request);
+    event.duration = event_clock() - event.start;
+    event.step =
+        workers_steps(server->workers) > earlier_steps ? workers_steps(server->workers) : 0;
+    log_rpc(server, rpc_facts(held), event);
+}
+
 static void perform(Server *server, Job *job) {
     if (job->call) {
         server_attend(server, job->call);
-        rpc_deliver(job->call, job->data);
+        deliver(server, job->call, job->data);
     } else {
         job->work(job->data);
     }

@@ -2,5 +2,7 @@
 
 const Service *const all_services[] = {
     &health_service,
+    &control_service,
+    &logging_service,
     NULL,
 };

@@ -4,5 +4,7 @@
 #include "master/services/server.h"
 
 extern const Service health_service;
+extern const Service control_service;
+extern const Service logging_service;
 
 extern const Service *const all_services[]; // ends with NULL

@@ -36,9 +36,11 @@ static bool place_feed(FeedSet *feeds, const Slot *slot, Handle *out, Error *err
         }
     }
     const Feed *feed = &feeds->request->feeds.at[slot->feed];
+    workers_name_transfer(feeds->workers, feed->name);
     bool ok = feed->tensor ? workers_put(feeds->workers, feed->tensor, slot->layout, out, error)
                            : workers_read_npy(feeds->workers, feed->path, feed->type, slot->layout,
                                               out, error);
+    workers_name_transfer(feeds->workers, NULL);
     if (!ok)
         return FAIL_IN(error, "feed '%s'", feed->name);
     PlacedFeed placed = {slot->feed, slot->layout, *out};
@@ -119,6 +121,7 @@ bool binding_run(Binding *binding, Error *error) {
     return true;
 }
 
+// Also gives transfers its name.
 static bool locate_fetch(const Binding *binding, int fetch, Handle *tensor, Dims *shape,
                          Error *error) {
     const Slots *slots = &binding->program->outputs;
@@ -129,6 +132,7 @@ static bool locate_fetch(const Binding *binding, int fetch, Handle *tensor, Dims
         seen += slot->kind == PORT_FETCH;
         if (seen == fetch && slot->kind == PORT_FETCH) {
             *tensor = binding->outputs[i];
+            workers_name_transfer(binding->workers, slot->name);
             *shape = slot->type.shape;
         } else if (seen == fetch && slot->kind == PORT_SIZE) {
             const Tensor *size =
@@ -144,9 +148,11 @@ static bool locate_fetch(const Binding *binding, int fetch, Handle *tensor, Dims
 Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *error) {
     Handle tensor = 0;
     Dims shape = NO_DIMS;
-    return locate_fetch(binding, fetch, &tensor, &shape, error)
-               ? workers_get(binding->workers, tensor, shape, arena, error)
-               : NULL;
+    Tensor *value = locate_fetch(binding, fetch, &tensor, &shape, error)
+                        ? workers_get(binding->workers, tensor, shape, arena, error)
+                        : NULL;
+    workers_name_transfer(binding->workers, NULL);
+    return value;
 }
 
 static const Strings *strings_of_fetch(const Binding *binding, int fetch) {
@@ -178,6 +184,8 @@ bool binding_save(const Binding *binding, int fetch, const char *path, Error *er
     }
     Handle tensor = 0;
     Dims shape = NO_DIMS;
-    return locate_fetch(binding, fetch, &tensor, &shape, error) &&
-           workers_write_npy(binding->workers, tensor, shape, path, error);
+    bool ok = locate_fetch(binding, fetch, &tensor, &shape, error) &&
+              workers_write_npy(binding->workers, tensor, shape, path, error);
+    workers_name_transfer(binding->workers, NULL);
+    return ok;
 }

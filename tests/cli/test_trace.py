@@ -32,7 +32,7 @@ def test_each_worker_has_a_lane_on_one_clock(shoal, dense):
         f"worker {rank}" for rank in range(3)
     ]
     steps = [e for e in slices(shoal, "order") if e["name"] == "step"]
-    assert [(e["pid"], e["args"]["step"]) for e in steps] == [
+    assert sorted((e["pid"], e["args"]["step"]) for e in steps) == [
         (rank, step) for rank in range(3) for step in (1, 2)
     ]
     kernels, collectives = slices(shoal, "kernel"), slices(shoal, "collective")

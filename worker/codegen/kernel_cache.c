@@ -42,6 +42,10 @@ KernelCache *kernel_cache_create(void) {
     return cache;
 }
 
+int kernel_cache_count(const KernelCache *cache) {
+    return (int)g_hash_table_size(cache->entries);
+}
+
 void kernel_cache_free(KernelCache *cache) {
     if (cache->jit)
         LLVMConsumeError(LLVMOrcDisposeLLJIT(cache->jit));

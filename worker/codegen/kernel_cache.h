@@ -10,6 +10,7 @@ KernelCache *kernel_cache_create(void);
 
 // After every arena that holds one of its kernels.
 void kernel_cache_free(KernelCache *cache);
+int kernel_cache_count(const KernelCache *cache);
 
 // Where the kernel's function will be after the next kernel_cache_compile. It stays while the arena
 // does, which also owns the kernel.

@@ -86,7 +86,7 @@ static void *keep_answering(void *argument) {
         if (question.bytes == 0)
             return NULL;
         g_autoptr(GByteArray) answer = g_byte_array_new();
-        inquiries->respond(inquiries->context, question.data, question.bytes, answer);
+        inquiries->respond(inquiries->context, question.data, answer);
         send_to(inquiries, 0, TAG_TEXT, answer->data, answer->len);
         for (int i = 0; i < CLOCK_READINGS; i++) {
             receive_from(inquiries, 0, TAG_CLOCK, NULL, 0);
@@ -125,10 +125,10 @@ static void send_to_all(const Inquiries *inquiries, const void *question, size_t
 }
 
 Answer *inquiries_ask(Inquiries *inquiries, const void *question, size_t bytes, Arena *arena) {
-    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&inquiries->asking);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&inquiries->asking);
     send_to_all(inquiries, question, bytes);
     g_autoptr(GByteArray) own = g_byte_array_new();
-    inquiries->respond(inquiries->context, question, bytes, own);
+    inquiries->respond(inquiries->context, question, own);
     Answer *answers = ARENA_ARRAY(arena, Answer, inquiries->size);
     answers[0] = (Answer){arena_copy(arena, own->data, own->len), own->len};
     for (int rank = 1; rank < inquiries->size; rank++) {

@@ -7,7 +7,7 @@
 typedef struct Inquiries Inquiries;
 
 // Runs on the inquiries' thread, or on rank 0 on the thread that asks.
-typedef void Respondent(void *context, const void *question, size_t bytes, GByteArray *answer);
+typedef void Respondent(void *context, const void *question, GByteArray *answer);
 
 // All ranks call these together, while no question is under way.
 Inquiries *inquiries_open(const Cluster *cluster, Respondent *respond, void *context);

@@ -99,11 +99,14 @@ typedef struct {
     Exchange *exchange;
     Address *addresses; // of the operands and then the results
     void **buffers;
+    Event *records;  // for the log, one for each operand
+    int64_t started; // 0 if nothing was being logged then
 } Collective;
 
 static bool start_collective(Instruction *instruction, Executor *executor,
                              Error *error G_GNUC_UNUSED) {
-    const Collective *c = (const Collective *)instruction;
+    Collective *c = (Collective *)instruction;
+    c->started = is_logging(executor->recorder) ? event_clock() : 0;
     int count = c->node->operands.count;
     for (int i = 0; i < 2 * count; i++)
         c->buffers[i] = address_resolve(executor, &c->addresses[i], 0);
@@ -112,9 +115,15 @@ static bool start_collective(Instruction *instruction, Executor *executor,
     return true;
 }
 
-static bool finish_collective(Instruction *instruction, Executor *executor G_GNUC_UNUSED,
+static bool finish_collective(Instruction *instruction, Executor *executor,
                               Error *error G_GNUC_UNUSED) {
-    exchange_finish(((Collective *)((char *)instruction - offsetof(Collective, finish)))->exchange);
+    const Collective *c = (const Collective *)((char *)instruction - offsetof(Collective, finish));
+    exchange_finish(c->exchange);
+    const Recorder *recorder = executor->recorder;
+    for (int i = 0; c->started && is_logging(recorder) && i < c->node->operands.count; i++) {
+        Event record = recorder_stamp(recorder, c->records[i], c->started);
+        journal_add(recorder->log, &record);
+    }
     return true;
 }
 
@@ -147,10 +156,18 @@ static void release_exchange(void *exchange) {
     exchange_free(exchange);
 }
 
+static Event record_of_transfer(const Assembler *a, const Node *node, int operand) {
+    const char *name = value_origin(a->program, node->operands.at[operand]).name;
+    return (Event){EVENT_COLLECTIVE, .from = EVERY_RANK,
+                   .to = EVERY_RANK, .bytes = type_bytes(operand_type(node, operand)),
+                   .name = name,     .op = node->primitive->name};
+}
+
+// A trace shows the two halves, between which the worker computes.
 static Label *label_collective(const Assembler *a, const Node *node, const char *half) {
-    Event event = {EVENT_COLLECTIVE,
-                   .op = arena_printf(a->arena, "%s %s", node->primitive->name, half)};
-    for (int i = 0; i < node->operands.count; i++)
+    Event event = record_of_transfer(a, node, 0);
+    event.op = arena_printf(a->arena, "%s %s", event.op, half);
+    for (int i = 1; i < node->operands.count; i++)
         event.bytes += type_bytes(operand_type(node, i));
     return label_create(a, node, event);
 }
@@ -163,11 +180,13 @@ static bool add_collective(Sequence *s, const Node *node, Error *error) {
                       {finish_collective, label_collective(a, node, "finish")},
                       node,
                       .addresses = ARENA_ARRAY(a->arena, Address, 2 * count),
-                      .buffers = ARENA_ARRAY(a->arena, void *, 2 * count)};
+                      .buffers = ARENA_ARRAY(a->arena, void *, 2 * count),
+                      .records = ARENA_ARRAY(a->arena, Event, count)};
     Transfer *transfers = ARENA_ARRAY(a->arena, Transfer, count);
     for (int i = 0; i < count; i++) {
         transfers[i] = (Transfer){operand_type(node, i), node->operands.at[i]->layout,
                                   node->results.at[i]->layout};
+        c->records[i] = record_of_transfer(a, node, i);
         c->addresses[i] = address_of(a, node->operands.at[i]);
         c->addresses[count + i] = address_of(a, node->results.at[i]);
     }

@@ -39,6 +39,14 @@ void executor_free(Executor *executor) {
     g_free(executor);
 }
 
+int executor_threads(const Executor *executor) {
+    return pool_threads(executor->pool);
+}
+
+int executor_kernels(const Executor *executor) {
+    return kernel_cache_count(executor->kernels);
+}
+
 int64_t executor_bytes(const Executor *executor, const Program *program) {
     const Program *plan = program ? program : &(const Program){0};
     const Thread *thread = executor->threads;

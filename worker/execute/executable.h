@@ -13,6 +13,8 @@ typedef struct Executable Executable;
 // Borrows all three. Call it, and all below, on the thread that made the pool.
 Executor *executor_create(Cluster *cluster, Pool *pool, Recorder *recorder);
 void executor_free(Executor *executor);
+int executor_threads(const Executor *executor);
+int executor_kernels(const Executor *executor);
 
 // The working memory that the executor would hold after loading `program`, or now if that is NULL.
 int64_t executor_bytes(const Executor *executor, const Program *program);

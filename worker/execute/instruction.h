@@ -64,7 +64,7 @@ typedef struct {
 Address address_of(const Assembler *assembler, const Value *value);
 char *address_resolve(const Executor *executor, const Address *address, int thread);
 
-// Names the event after the node, if there is one.
+// The node, if there is one, supplies the texts that the event lacks.
 Label *label_create(const Assembler *assembler, const Node *node, Event event);
 Event label_event(Label *label);
 

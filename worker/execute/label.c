@@ -34,8 +34,9 @@ static const char *describe(Arena *arena, const Node *node) {
 Event label_event(Label *label) {
     const Node *node = label->node;
     Event *event = &label->event;
-    if (node && !event->name) {
-        event->name = node->origin.name ? node->origin.name : node->primitive->name;
+    if (node && !event->detail) {
+        if (!event->name)
+            event->name = node->origin.name ? node->origin.name : node->primitive->name;
         if (!event->op)
             event->op = node->origin.op;
         event->detail = describe(label->arena, node);

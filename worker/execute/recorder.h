@@ -5,11 +5,14 @@
 
 #include <stdatomic.h>
 
+// Only the worker's main thread uses what is not atomic, the journals aside.
 typedef struct {
     int rank;
-    int64_t step;        // the latest to have begun
-    bool tracing;        // changes only between orders
-    atomic_bool logging; // changes at any time
+    _Atomic int64_t step; // the latest to have begun
+    atomic_bool busy;
+    atomic_bool logging;
+    bool tracing;
+    const char *subject; // on the master: the node that transfers are for, or NULL
     Journal *trace;
     Journal *log;
 } Recorder;

@@ -36,6 +36,11 @@ static const Duty duties[] = {
     [SHOAL__ORDER__KIND__TRACE] = {obey_trace},
 };
 
+// Every worker traces its part in a transfer, and the master logs the whole.
+static bool is_logged(const Recorder *recorder, const Duty *duty) {
+    return duty->event.kind == EVENT_TRANSFER && recorder->rank == 0 && is_logging(recorder);
+}
+
 static void record(const Store *store, const Duty *duty, const Order *order, int64_t start) {
     const Recorder *recorder = store->recorder;
     Event event = recorder_stamp(recorder, duty->event, start);
@@ -43,18 +48,34 @@ static void record(const Store *store, const Duty *duty, const Order *order, int
     Error error;
     const Shard *shard =
         event.kind == EVENT_TRANSFER ? store_shard(store, order->handle, &error) : NULL;
-    event.bytes = shard ? type_bytes(shard->type) : 0;
-    journal_add(recorder->trace, &event);
+    if (shard) {
+        event.bytes = type_bytes(shard->type);
+        event.name = recorder->subject ? recorder->subject : event.name;
+        if (event.from == EVERY_RANK && event.to != EVERY_RANK &&
+            shard->layout.kind == LAYOUT_REPLICATED)
+            event.from = 0;
+    }
+    if (recorder->tracing)
+        journal_add(recorder->trace, &event);
+    if (is_logged(recorder, duty))
+        journal_add(recorder->log, &event);
+}
+
+static void set_busy(Store *store, bool busy) {
+    cluster_set_busy(store->cluster, busy);
+    atomic_store_explicit(&store->recorder->busy, busy, memory_order_relaxed);
 }
 
 bool obey(Store *store, const Order *order, void *whole, Error *error) {
     const Duty *duty = &duties[order->kind];
-    bool recorded = store->recorder->tracing && duty->event.name;
+    Recorder *recorder = store->recorder;
+    bool recorded = (recorder->tracing && duty->event.name) || is_logged(recorder, duty);
     int64_t start = recorded ? event_clock() : 0;
-    store->recorder->step += order->kind == SHOAL__ORDER__KIND__RUN;
-    cluster_set_busy(store->cluster, true);
+    if (order->kind == SHOAL__ORDER__KIND__RUN)
+        recorder->step++;
+    set_busy(store, true);
     bool ok = duty->obey(store, order, whole, error);
-    cluster_set_busy(store->cluster, false);
+    set_busy(store, false);
     if (recorded)
         record(store, duty, order, start);
     return ok;

@@ -42,6 +42,19 @@ void store_free(Store *store) {
     g_free(store);
 }
 
+StoreStatus store_status(const Store *store) {
+    return (StoreStatus){
+        .threads = executor_threads(store->executor),
+        .memory_limit = store->memory_limit,
+        .tensors = g_hash_table_size(store->shards),
+        .tensor_bytes = store->tensor_bytes,
+        .working_bytes =
+            executor_bytes(store->executor, NULL) + cluster_buffer_bytes(store->cluster),
+        .programs = g_hash_table_size(store->programs),
+        .kernels = executor_kernels(store->executor),
+    };
+}
+
 static char *format_bytes(int64_t bytes) {
     return g_format_size_full((guint64)bytes, G_FORMAT_SIZE_IEC_UNITS);
 }

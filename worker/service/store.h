@@ -36,6 +36,7 @@ typedef struct {
 // Borrows the cluster, the pool and the recorder.
 Store *store_create(Cluster *cluster, Pool *pool, Recorder *recorder, int64_t memory_limit);
 void store_free(Store *store);
+StoreStatus store_status(const Store *store);
 
 // The contents are undefined. The shard counts against the limit until shard_free, or until it is
 // given to store_keep and then dropped or replaced.

@@ -12,20 +12,31 @@ struct Workers {
     Store *store;
     Channel *channel;
     Recorder *recorder;
-    Inquiries *inquiries;
+    Observer *observer;
     ClusterShape shape;
     Handle next_handle;
     bool released; // from workers_serve
 };
 
 static void free_workers(Workers *workers) {
-    inquiries_close(workers->inquiries);
+    observer_close(workers->observer);
     channel_free(workers->channel);
     store_free(workers->store);
     recorder_free(workers->recorder);
     pool_free(workers->pool);
     cluster_stop(workers->cluster);
     g_free(workers);
+}
+
+static void publish_status(Workers *workers) {
+    StoreStatus status = store_status(workers->store);
+    observer_update(workers->observer, &status);
+}
+
+static bool carry_out(Workers *workers, const Order *order, void *whole, Error *error) {
+    bool ok = obey(workers->store, order, whole, error);
+    publish_status(workers);
+    return ok;
 }
 
 int workers_launched_rank(void) {
@@ -40,17 +51,18 @@ Workers *workers_start(const WorkerOptions *options, Error *error) {
         return NULL;
     Recorder *recorder = recorder_create(cluster_rank(cluster));
     // Before the pool, whose pinning the thread would inherit.
-    Inquiries *inquiries = inquiries_open(cluster, answer_inquiry, recorder);
+    Observer *observer = observer_open(cluster, recorder);
     Pool *pool = pool_create(options->threads, cluster_local_rank(cluster),
                              cluster_local_size(cluster), error);
     Workers *workers = g_new(Workers, 1);
-    *workers = (Workers){cluster,  pool,      .channel = channel_create(cluster),
-                         recorder, inquiries, .next_handle = 1};
+    *workers = (Workers){cluster,  pool,     .channel = channel_create(cluster),
+                         recorder, observer, .next_handle = 1};
     if (!cluster_agree(cluster, pool != NULL, NULL, error)) {
         free_workers(workers);
         return NULL;
     }
     workers->store = store_create(cluster, pool, recorder, options->memory_limit);
+    publish_status(workers);
     workers->shape = (ClusterShape){
         .workers = cluster_size(cluster),
         .threads = (int)cluster_minimum(cluster, pool_threads(pool)),
@@ -79,7 +91,7 @@ void workers_serve(Workers *workers) {
         if (order->kind == SHOAL__ORDER__KIND__STOP)
             workers->released = true;
         else
-            obey(workers->store, order, NULL, &error);
+            carry_out(workers, order, NULL, &error);
     }
 }
 
@@ -101,7 +113,7 @@ void workers_stop(Workers *workers) {
 
 static bool give(Workers *workers, const Order *order, void *whole, Error *error) {
     channel_send(workers->channel, order);
-    return obey(workers->store, order, whole, error);
+    return carry_out(workers, order, whole, error);
 }
 
 // Gives an order that makes something, under a new handle.
@@ -269,5 +281,33 @@ void workers_begin_trace(Workers *workers) {
 
 Events workers_end_trace(Workers *workers, Arena *arena) {
     set_tracing(workers, false);
-    return ask_for_traces(workers->inquiries, workers->shape.workers, arena);
+    return observer_collect_trace(workers->observer, arena);
+}
+
+void workers_name_transfer(Workers *workers, const char *name) {
+    workers->recorder->subject = name;
+}
+
+bool workers_control_log(Workers *workers, const LogRequest *request, Arena *arena, Events *fetched,
+                         Error *error) {
+    if (request->enable && request->disable)
+        return FAIL(error, ERROR_INVALID, "a request cannot both enable and disable logging");
+    *fetched = observer_control_log(workers->observer, request, arena);
+    return true;
+}
+
+bool workers_are_logging(const Workers *workers) {
+    return is_logging(workers->recorder);
+}
+
+void workers_log(Workers *workers, const Event *event) {
+    journal_add(workers->recorder->log, event);
+}
+
+int64_t workers_steps(const Workers *workers) {
+    return workers->recorder->step;
+}
+
+WorkerStatus *workers_status(Workers *workers, Arena *arena) {
+    return observer_collect_status(workers->observer, arena);
 }

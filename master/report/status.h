@@ -1,0 +1,26 @@
+// What `shoal status` shows.
+#pragma once
+
+#include "worker/worker.h"
+
+// A client's session or eager context.
+typedef struct {
+    const char *kind;
+    const char *name;
+    int64_t cached_programs;
+    int64_t compilations;
+} SessionStatus;
+
+typedef LIST(SessionStatus) SessionStatuses;
+
+typedef struct {
+    int64_t uptime_seconds;
+    int waiting_requests;
+    int worker_count;
+    const WorkerStatus *workers;
+    SessionStatuses sessions;
+} Status;
+
+// Release with g_free.
+char *status_to_text(const Status *status);
+char *status_to_json(const Status *status);
