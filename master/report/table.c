@@ -1,7 +1,7 @@
 #include "master/report/table.h"
 
 enum {
-    MAX_COLUMNS = 8,
+    MAX_COLUMNS = 10,
     // A longer cell shifts its own row rather than every row.
     WIDEST_COLUMN = 48,
     GAP = 2,
