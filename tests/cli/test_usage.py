@@ -12,7 +12,8 @@ MANUAL = Path(__file__).parents[2] / "docs/command-line.md"
 def test_overview_and_version(shoal):
     overview = shoal.command("--help")
     assert overview.status == 0
-    assert re.findall(r"^  ([a-z]+) ", overview.stdout, re.M) == ["run", "plan", "show", "ops"]
+    listed = re.findall(r"^  ([a-z]+) ", overview.stdout, re.M)
+    assert listed == ["run", "plan", "serve", "status", "log", "show", "ops"]
     assert re.fullmatch(r"shoal \d+\.\d+\.\d+\n", shoal.command("--version").stdout)
 
 
