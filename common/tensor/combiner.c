@@ -106,8 +106,8 @@ static void merge_ranked(Ranked *into, const Ranked *from, int64_t k) {
     for (int64_t merged = 0; merged < k; merged++) {
         if (ranked_before(&from[taken], &into[kept]))
             taken++;
-        else if (ranked_absorb(&into[kept++], &from[taken]))
-            taken++;
+        else
+            taken += ranked_absorb(&into[kept++], &from[taken]);
     }
     for (Ranked *last = &into[k - 1]; taken > 0; last--) {
         if (kept == 0 || ranked_before(&into[kept - 1], &from[taken - 1])) {

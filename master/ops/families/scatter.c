@@ -131,7 +131,7 @@ static Value *lower_in_place(Op *op) {
 }
 
 #define POLICY "bad_indices_policy="
-#define VARIABLE OP_SIZED | OP_UPDATES
+#define VARIABLE (OP_SIZED | OP_UPDATES)
 
 // Of a reference variable and of a resource.
 #define ROWS(suffix, update)                                                                       \

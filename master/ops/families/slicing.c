@@ -8,7 +8,7 @@ static Value *take(Op *op, Value *x, const Selection *selection) {
     bool of_shape = made_by(x, &prim_concatenate) && rank_of(x) == 1 && is_kind(x, KIND_SIGNED) &&
                     extent_of(x, 0) <= MAX_RANK;
     if (op->b->failed || !of_shape || along->run_time_start || along->run_time_count ||
-        along->count == 0 || selection->inserted.rank > 0)
+        along->count <= 0 || selection->inserted.rank > 0)
         return build_selection(op->b, x, selection);
     Values elements = NO_VALUES;
     for (int64_t i = 0; i < along->count; i++)

@@ -57,7 +57,7 @@ static Value *lower_sparse_dense_product(Op *op) {
     op_require(op, shape.rank == 2 && shape.at[summed] == extent_of(dense, 0),
                "a sparse matrix of %s does not fit the dense one", dims_text(shape).text);
     Values along = checked_coordinates(op, op_input(op, 0), extent_of(values, 0), shape);
-    if (b->failed)
+    if (b->failed || along.count != 2)
         return NULL;
     Value *factors =
         build_insert_axis(b, build_widened(b, row ? build_conjugate(b, values) : values), 1);
