@@ -203,6 +203,11 @@ static Value *filter_gradient(Builder *b, const Convolution *c, Value *x, Value 
     int n = c->axes;
     Dims places = dims_slice(c->output.shape, 0, n + 1), place_axes = dims_sequence(0, n + 1);
     Value *windows = build_windows(b, x, build_like(b, x, 0), &c->sliding);
+    if (c->groups == 1 && dims_product(c->sliding.window) == 1) { // a plain matrix product
+        int64_t rows = dims_product(places);
+        return build_dot(b, build_reshape(b, windows, DIMS(rows, c->inputs)),
+                         build_reshape(b, dy, DIMS(rows, c->outputs)), true, false);
+    }
     Dims grouped = dims_join(places, DIMS(c->groups, c->inputs));
     windows = build_reshape(b, windows, dims_join(grouped, c->sliding.window));
     Dims order = dims_join(place_axes, dims_sequence(n + 3, 2 * n + 3));
