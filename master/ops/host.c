@@ -151,6 +151,7 @@ const Strings *pool_strings(Op *op, Edges edges) {
 
 Edge picked_edge(Op *op, const Strings *pool, Value *positions) {
     Builder *b = op->b;
+    op_require(op, dtype_of(positions) == DTYPE_I64, "it cannot mix strings and numbers");
     Edge edge = {EDGE_PICKS,
                  .picks = arena_copy(op->arena, &(Picks){pool, positions}, sizeof(Picks))};
     // Positions cannot leave the loop or branch that computes them.

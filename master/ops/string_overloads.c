@@ -25,11 +25,8 @@ static Value *lower_measuring(Op *op) {
 
 static Value *lower_moving(Op *op) {
     const Strings *pool = lower_on_positions(op);
-    for (int i = 0; !op->b->failed && i < op->outputs.count; i++) {
-        Value *positions = op->outputs.at[i].tensor;
-        if (op_require(op, dtype_of(positions) == DTYPE_I64, "it cannot mix strings and numbers"))
-            op->outputs.at[i] = picked_edge(op, pool, positions);
-    }
+    for (int i = 0; !op->b->failed && i < op->outputs.count; i++)
+        op->outputs.at[i] = picked_edge(op, pool, op->outputs.at[i].tensor);
     return NULL;
 }
 
