@@ -137,7 +137,7 @@ Value *any_value(Generator *g, unsigned kinds, int min_rank) {
     int rank = one_in(g, 2) ? 2 : between(g, 0, 4);
     DType dtype = any_dtype(g, kinds);
     Dims shape = any_shape(g, MAX(rank, min_rank));
-    int64_t room = g->max_elements / MAX(dims_product(shape), 1) / 2;
+    int64_t room = dims_product(shape) > 0 ? g->max_elements / dims_product(shape) / 2 : 0;
     if (g->is_large && shape.rank > 0 && room > 1) {
         int64_t *extent = &shape.at[one_in(g, 2) ? 0 : between(g, 0, shape.rank - 1)];
         *extent = between(g, *extent * room / 4, *extent * room);
