@@ -5,7 +5,9 @@
 #include <string.h>
 
 enum {
-    CHUNK_BYTES = 64 * 1024
+    // Chunks double in size, since many arenas hold only one small request.
+    FIRST_CHUNK_BYTES = 1024,
+    CHUNK_BYTES = 64 * 1024,
 };
 
 typedef struct {
@@ -17,6 +19,7 @@ struct Arena {
     GArray *owned;
     char *next;
     size_t left;
+    size_t chunk_bytes; // of the latest
 };
 
 Arena *arena_create(void) {
@@ -53,8 +56,10 @@ void *arena_allocate(Arena *arena, size_t bytes) {
     if (bytes > CHUNK_BYTES / 4)
         return new_chunk(arena, bytes);
     if (bytes > arena->left) {
-        arena->next = new_chunk(arena, CHUNK_BYTES);
-        arena->left = CHUNK_BYTES;
+        arena->chunk_bytes =
+            CLAMP(2 * MAX(arena->chunk_bytes, bytes), FIRST_CHUNK_BYTES, CHUNK_BYTES);
+        arena->next = new_chunk(arena, arena->chunk_bytes);
+        arena->left = arena->chunk_bytes;
     }
     void *object = arena->next;
     arena->next += bytes;
