@@ -82,3 +82,10 @@ void *protobuf_unpack(Arena *arena, const ProtobufCMessageDescriptor *descriptor
         error_set(error, ERROR_DAMAGED, "its fields are not those of a %s", descriptor->short_name);
     return message;
 }
+
+void *protobuf_copy(Arena *arena, const void *message, Error *error) {
+    const ProtobufCMessage *base = message;
+    g_autofree uint8_t *packed = g_malloc(protobuf_c_message_get_packed_size(base) + 1);
+    size_t bytes = protobuf_c_message_pack(base, packed);
+    return protobuf_unpack(arena, base->descriptor, packed, bytes, error);
+}

@@ -15,5 +15,8 @@ enum {
 void *protobuf_unpack(Arena *arena, const ProtobufCMessageDescriptor *descriptor, const void *data,
                       size_t bytes, Error *error);
 
+// A deep copy of a message, in `arena`. NULL where protobuf_unpack would refuse it.
+void *protobuf_copy(Arena *arena, const void *message, Error *error);
+
 // Reads a varint and moves `at` past it. Returns false if it is too long or runs beyond `end`.
 bool protobuf_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);

@@ -169,6 +169,22 @@ static bool lower_graph(Import *import, Error *error) {
     return !import->b.failed;
 }
 
+Edges import_node(const Model *model, Builder *b, State *state, Edges inputs) {
+    g_autoptr(Arena) scratch = arena_create();
+    g_autoptr(GHashTable) itineraries = g_hash_table_new(NULL, NULL);
+    int only = 0;
+    b->failed =
+        b->failed || !lacking_check(model_lacking(model, (NodeIds){&only, 1}, scratch), b->error);
+    if (b->failed)
+        return (Edges){0};
+    const GraphNode *node = &model->graph.nodes.at[only];
+    Importer importer = {model->library, state, scratch, itineraries, EXPANSION_BUDGET};
+    Frame frame = {&importer};
+    Op op = {b,      b->program->arena, node->spec,     node->name, node_attributes(node, NULL),
+             inputs, .state = state,    .frame = &frame};
+    return op_apply(&op) ? op.outputs : (Edges){0};
+}
+
 Program *import_model(const Model *model, const ImportRequest *request, Error *error) {
     g_autoptr(Program) program = program_create();
     g_autoptr(Arena) scratch = arena_create();

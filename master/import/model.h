@@ -19,6 +19,9 @@ struct Model {
 // failure too.
 Model *model_from_graph(Arena *arena, const GraphDef *def, Error *error);
 
+// Lowers the only node of a model, which names no inputs, on these. Failures stick to the builder.
+Edges import_node(const Model *model, Builder *b, State *state, Edges inputs);
+
 // What a node's attributes say of its output. DT_INVALID and no rank where they say nothing.
 DataType declared_type(const GraphNode *node);
 PartialShape declared_shape(const GraphNode *node, int output);

@@ -58,6 +58,8 @@ Resource *state_share(State *state, ResourceKind kind, const char *name) {
         resource->stored = resting->strings ? NULL : resource->contents.tensor;
         resource->stored_strings = resting->strings;
     }
+    if (state->recall)
+        state->recall(state->recall_context, resource);
     return resource;
 }
 

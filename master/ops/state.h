@@ -4,6 +4,9 @@
 
 #include "master/ops/op.h"
 
+// The shared name of every eager variable. It means that the variable is not shared.
+#define ANONYMOUS_NAME "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
 enum {
     MAX_NESTING = 200 // of calls, branches and loops together
 };
@@ -48,6 +51,10 @@ struct State {
     Changes journal;       // the contents before each write
     int created;           // resources
     int depth;             // of the calls and regions that are being lowered
+
+    // May be NULL. In place of the tables above, gives a shared variable what it holds already.
+    void (*recall)(void *context, Resource *variable);
+    void *recall_context;
 };
 
 State *state_for(Program *program); // in the program's arena

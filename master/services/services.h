@@ -6,5 +6,8 @@
 extern const Service health_service;
 extern const Service control_service;
 extern const Service logging_service;
+extern const Service eager_service;
+extern const Service transfer_service;
+extern const Service eager_count_service;
 
 extern const Service *const all_services[]; // ends with NULL

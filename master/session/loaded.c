@@ -16,6 +16,16 @@ typedef struct {
     LoadedProgram common;
 } Compiled;
 
+Runtime runtime_create(Workers *workers, const Target *target, VariableStore *variables) {
+    return (Runtime){workers, *target, variables, constants_create(workers),
+                     g_hash_table_new(g_str_hash, g_str_equal)};
+}
+
+void runtime_clear(Runtime *runtime) {
+    g_hash_table_unref(runtime->compiled);
+    constants_free(runtime->constants);
+}
+
 static void clear_compiled(void *data) {
     Compiled *compiled = data;
     g_hash_table_remove(compiled->pool, compiled->key.text);
@@ -36,7 +46,7 @@ static Slot slot_for(Arena *arena, const Port *port, const Value *value) {
 static bool add_input(LoadedProgram *loaded, const Port *port, const Value *value, Arena *arena,
                       Error *error) {
     Slot slot = slot_for(arena, port, value);
-    if (port->kind == PORT_VARIABLE) {
+    if (port->kind == PORT_VARIABLE && loaded->runtime->variables) {
         slot.variable = variables_find(loaded->runtime->variables, port->name);
         loaded->reads_variables = true;
     } else if (port->kind == PORT_CONSTANT) {
@@ -103,7 +113,8 @@ static bool connect_feed(const Runtime *runtime, Slot *slot, const Program *prog
 
 const LoadedProgram *load_program(const Runtime *runtime, Program *program, const Request *request,
                                   Arena *arena, Error *error) {
-    variables_pin(runtime->variables, program);
+    if (runtime->variables)
+        variables_pin(runtime->variables, program);
     RestingSet *resting = resting_take(program, error);
     if (!resting)
         return NULL;

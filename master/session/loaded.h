@@ -10,10 +10,14 @@
 typedef struct {
     Workers *workers;
     Target target;
-    VariableStore *variables;
+    VariableStore *variables; // NULL if the caller pins and binds a program's variables itself
     ConstantPool *constants;
     GHashTable *compiled; // from a fingerprint's text to what those programs share
 } Runtime;
+
+// Borrows the variables. Clear it after its programs are freed.
+Runtime runtime_create(Workers *workers, const Target *target, VariableStore *variables);
+void runtime_clear(Runtime *runtime);
 
 // A port, and where its tensor comes from.
 typedef struct {

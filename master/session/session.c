@@ -10,17 +10,14 @@ struct Session {
 
 Session *session_create(Workers *workers, const Model *model, const Target *target) {
     Session *session = g_new0(Session, 1);
-    session->runtime =
-        (Runtime){workers, *target, variables_create(workers), constants_create(workers),
-                  g_hash_table_new(g_str_hash, g_str_equal)};
+    session->runtime = runtime_create(workers, target, variables_create(workers));
     session->cache = cache_create(model, &session->runtime);
     return session;
 }
 
 void session_free(Session *session) {
     cache_free(session->cache);
-    g_hash_table_unref(session->runtime.compiled);
-    constants_free(session->runtime.constants);
+    runtime_clear(&session->runtime);
     variables_free(session->runtime.variables);
     g_free(session);
 }

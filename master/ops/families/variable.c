@@ -4,12 +4,9 @@
 
 #include <string.h>
 
-// The shared name of every eager variable. It means that the variable is not shared.
-#define ANONYMOUS "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-
 static Value *lower_variable(Op *op) {
     const char *name = op_text(op, "shared_name"), *container = op_text(op, "container");
-    if (!name[0] || strcmp(name, ANONYMOUS) == 0)
+    if (!name[0] || strcmp(name, ANONYMOUS_NAME) == 0)
         name = op->name;
     if (container[0])
         name = arena_printf(op->arena, "%s/%s", container, name);

@@ -1,0 +1,76 @@
+// Eager execution: ops that arrive one at a time, on values that stay on the workers.
+//
+// An op's results have their types at once, and their contents later: ops are gathered, and run as
+// one program when something is fetched. This knows nothing of any protocol. Use a context only on
+// the thread that gives the workers orders.
+#pragma once
+
+#include "master/compile.h"
+#include "master/eager/functions.h"
+#include "master/ops/host_value.h"
+#include "worker/worker.h"
+
+typedef struct EagerContext EagerContext;
+
+// A tensor, strings, a tensor list, or a handle to a variable or a table.
+typedef struct EagerValue EagerValue;
+typedef LIST(EagerValue *) EagerValues;
+
+// Release its values first.
+EagerContext *eager_create(Workers *workers, const Target *target);
+void eager_free(EagerContext *context);
+
+// The functions that ops may call, from a name to its EagerFunction.
+FunctionTable *eager_functions(EagerContext *context);
+
+// Unless the tensor is small, it is borrowed until the workers have it. Either way, and perhaps at
+// once, `release` gets `owner`.
+EagerValue *eager_tensor(EagerContext *context, const Tensor *tensor, void *owner,
+                         GDestroyNotify release);
+EagerValue *eager_strings(EagerContext *context, const Strings *strings, Error *error); // a copy
+
+// What nobody holds is not stored.
+EagerValue *eager_hold(EagerValue *value);
+void eager_release(EagerValue *value);
+
+Dims eager_shape(const EagerValue *value); // a scalar's, for a list or a handle
+
+typedef struct {
+    const char *name; // of an op, or of a function
+    AttrEntry *const *attributes;
+    size_t attribute_count;
+    EagerValues operands;
+    EagerFunction *function; // NULL, or the function of that name, which is then not looked up
+    bool is_rehearsal;       // gives the results, but leaves the variables as they are
+} EagerOp;
+
+// Gives the results, held until `arena` is freed. Wrong shapes and attributes fail here. What
+// depends on the contents fails at the next fetch or wait, and wherever the result is used; the
+// variables then keep the last values that did not depend on it.
+bool eager_apply(EagerContext *context, const EagerOp *op, Arena *arena, EagerValues *results,
+                 Error *error);
+
+// Runs the gathered ops if there are enough. The next op would do so too; calling this after a
+// reply has been sent lets the client go on meanwhile.
+void eager_advance(EagerContext *context);
+
+// A copy of a tensor or of strings, in `arena`.
+bool eager_fetch(EagerContext *context, EagerValue *value, Arena *arena, HostValue *contents,
+                 Error *error);
+
+// Runs the gathered ops.
+bool eager_wait(EagerContext *context, Error *error);
+
+// Call it about once a second, so that a client that pauses leaves no work waiting.
+void eager_tidy(EagerContext *context);
+
+typedef struct {
+    int64_t ops;          // applied
+    int64_t imports;      // of an op that had not been seen with such operands
+    int64_t batches;      // run
+    int64_t compilations; // of a batch
+    int64_t values;       // that exist now
+    int64_t stored;       // tensors that the workers have been given or have kept, in all
+} EagerCounts;
+
+EagerCounts eager_counts(const EagerContext *context);

@@ -1,0 +1,277 @@
+// Importing one op. Input i of its program stands for leaf i.
+#include "common/formats/protobuf.h"
+#include "common/ir/evaluate.h"
+#include "common/ir/rewrite.h"
+#include "master/eager/context.h"
+#include "master/ops/host.h"
+#include "master/ops/state.h"
+
+#include <string.h>
+
+enum {
+    REPLICATED_RESTORE_BYTES = 1 << 20
+};
+
+typedef struct {
+    EagerContext *context;
+    Recipe *recipe;
+    Ingredients *ingredients;
+    Builder b;
+    State *state;
+    GHashTable *resources; // from a variable among the ingredients to its Resource
+    Changes before;        // for each of those
+    Values computed;
+} Import;
+
+static void clear_recipe(void *recipe) {
+    arena_free(((Recipe *)recipe)->arena);
+}
+
+Recipe *recipe_retain(Recipe *recipe) {
+    return g_rc_box_acquire(recipe);
+}
+
+void recipe_release(Recipe *recipe) {
+    g_rc_box_release_full(recipe, clear_recipe);
+}
+
+// Read now, since the file may not last. Each worker reads its own rows of a large one.
+static EagerValue *restored(Ledger *ledger, const SavedTensor *saved, Error *error) {
+    bool splits = type_bytes(saved->type) > REPLICATED_RESTORE_BYTES &&
+                  workers_shape(ledger->workers).workers > 1;
+    Layout layout = splits ? layout_split(0, 1) : (Layout){0};
+    Handle tensor;
+    if (!workers_read_saved(ledger->workers, saved, layout, &tensor, error))
+        return NULL;
+    EagerValue *value = value_create(ledger, EAGER_TENSOR);
+    value->type = saved->type;
+    value_store(value, tensor, layout);
+    return value;
+}
+
+// Makes leaves of the inputs that ops on the host have added.
+static void adopt_host_results(Import *import) {
+    GPtrArray *leaves = import->ingredients->leaves;
+    Ledger *ledger = &import->context->ledger;
+    Builder *b = &import->b;
+    while (!b->failed && leaves->len < (guint)b->program->inputs.count) {
+        const Port *port = &b->program->inputs.at[leaves->len];
+        import->recipe->is_fleeting = true;
+        EagerValue *leaf = port->saved
+                               ? restored(ledger, port->saved, b->error)
+                               : value_on_host(ledger, port->tensor, recipe_retain(import->recipe),
+                                               (GDestroyNotify)recipe_release);
+        b->failed = !leaf;
+        if (leaf)
+            g_ptr_array_add(leaves, leaf);
+    }
+}
+
+static Value *add_leaf(Import *import, EagerValue *tensor) {
+    adopt_host_results(import);
+    g_ptr_array_add(import->ingredients->leaves, eager_hold(tensor));
+    return program_add_input(import->b.program, (Port){PORT_FEED, "operand"}, tensor->type);
+}
+
+static Edge edge_for(Import *import, EagerValue *value);
+
+static void attach(Import *import, EagerValue *variable, Resource *resource) {
+    resource->dtype = variable->type.dtype;
+    resource->shape = variable->declared;
+    if (variable->contents)
+        resource->contents = edge_for(import, variable->contents);
+    g_hash_table_insert(import->resources, variable, resource);
+    g_ptr_array_add(import->ingredients->variables, variable);
+    LIST_PUSH(import->recipe->arena, &import->before, ((Change){resource, resource->contents}));
+}
+
+static void recall(void *context, Resource *resource) {
+    Import *import = context;
+    attach(import, context_variable(import->context, resource->name), resource);
+}
+
+static Resource *resource_for(Import *import, EagerValue *variable) {
+    Arena *arena = import->recipe->arena;
+    if (variable->name)
+        return state_share(import->state, RESOURCE_VARIABLE,
+                           arena_printf(arena, "%s", variable->name));
+    Resource *resource = g_hash_table_lookup(import->resources, variable);
+    if (!resource) {
+        resource = state_create(import->state, RESOURCE_VARIABLE, "resource");
+        attach(import, variable, resource);
+    }
+    return resource;
+}
+
+static Edge edge_for(Import *import, EagerValue *value) {
+    Recipe *recipe = import->recipe;
+    if (value->kind == EAGER_LIST || value->kind == EAGER_TABLE)
+        arena_adopt(recipe->arena, recipe_retain(value->owner), (GDestroyNotify)recipe_release);
+    switch (value->kind) {
+    case EAGER_TENSOR:
+        return tensor_edge(add_leaf(import, value));
+    case EAGER_STRINGS:
+        recipe->is_fleeting = true;
+        return strings_edge(value->strings);
+    case EAGER_VARIABLE:
+        return (Edge){EDGE_RESOURCE, .resource = resource_for(import, value)};
+    case EAGER_LIST: {
+        Value **leaves = ARENA_ARRAY(recipe->arena, Value *, value->leaves->len);
+        for (guint i = 0; i < value->leaves->len; i++)
+            leaves[i] = add_leaf(import, value->leaves->pdata[i]);
+        return edge_from_leaves(&import->b, value->form, leaves);
+    }
+    default:
+        return (Edge){EDGE_NONE};
+    }
+}
+
+// A table is named variables, so the op that made it is lowered again to find them.
+static Edge table_edge(Import *import, const EagerValue *table) {
+    const Model *maker = ((const Recipe *)table->owner)->model;
+    Edges made = import_node(maker, &import->b, import->state, (Edges){0});
+    return made.count == 1 ? made.at[0] : (Edge){EDGE_NONE};
+}
+
+static const Tensor *probe(void *context, Program *source, Value *value, Error *error) {
+    Import *import = context;
+    Recipe *recipe = import->recipe;
+    adopt_host_results(import);
+    Program *program = import->b.failed ? NULL : program_extract(source, value, error);
+    if (!program)
+        return NULL;
+    arena_adopt(recipe->arena, program, (GDestroyNotify)program_free);
+    const Fragment *fragment = fragment_from(program, false);
+    const Tensor *seen = context_test(import->context, recipe, fragment,
+                                      import->ingredients->leaves, recipe->arena, error);
+    if (seen)
+        LIST_PUSH(recipe->arena, &recipe->premises, ((Premise){fragment, seen}));
+    // A large premise is data, which a host op has read. It is not worth keeping.
+    recipe->is_fleeting |= seen && !is_small(seen->type);
+    return seen;
+}
+
+static void supply(Import *import, Outcome *outcome, Value *x) {
+    Program *program = import->b.program;
+    Supply made = {.leaf = program_port_of(program, x) ? x->index : -1,
+                   .result = import->computed.count};
+    if (made.leaf < 0 && is_small(x->type))
+        made.constant = value_constant(program, x);
+    if (made.leaf < 0 && !made.constant)
+        LIST_PUSH(program->arena, &import->computed, x);
+    LIST_PUSH(program->arena, &outcome->tensors, made);
+}
+
+static Outcome resource_outcome(Import *import, const Resource *resource) {
+    for (int i = 0; i < import->before.count; i++)
+        if (import->before.at[i].resource == resource)
+            return (Outcome){EAGER_VARIABLE, .variable = i, resource->dtype, resource->shape};
+    const GraphNode *node = &import->recipe->model->graph.nodes.at[0];
+    if (resource->kind != RESOURCE_TABLE || node->spec->inputs[0])
+        build_failure(&import->b, ERROR_UNSUPPORTED,
+                      "%s gives %s, which Shoal supports only within one tf.function", node->name,
+                      resource_kind_text(resource->kind));
+    return (Outcome){EAGER_TABLE};
+}
+
+static Outcome outcome_of(Import *import, Edge edge) {
+    Builder *b = &import->b;
+    Outcome outcome = {EAGER_NOTHING};
+    if (b->failed)
+        return outcome;
+    if (edge.kind == EDGE_RESOURCE || edge.kind == EDGE_REFERENCE)
+        return resource_outcome(import, edge.resource);
+    if (holds_strings(edge))
+        return (Outcome){EAGER_STRINGS, .strings = edge_strings(b, edge)};
+    if (edge.kind == EDGE_TENSOR) {
+        outcome.kind = EAGER_TENSOR;
+        supply(import, &outcome, build_unsized(b, edge.tensor));
+    } else if (edge.kind == EDGE_LIST) {
+        outcome = (Outcome){EAGER_LIST, .form = form_of(edge)};
+        Values leaves = edge_leaves(b, edge);
+        for (int i = 0; i < leaves.count; i++)
+            supply(import, &outcome, leaves.at[i]);
+    }
+    return outcome;
+}
+
+static void take_outcomes(Import *import, Edges results) {
+    Recipe *recipe = import->recipe;
+    for (int i = 0; i < results.count; i++) {
+        Outcome result = outcome_of(import, results.at[i]);
+        LIST_PUSH(recipe->arena, &recipe->results, result);
+    }
+    for (int i = 0; i < import->before.count; i++) {
+        Edge old = import->before.at[i].contents, now = import->before.at[i].resource->contents;
+        if (old.kind == now.kind && old.tensor == now.tensor)
+            continue;
+        Outcome write = outcome_of(import, now);
+        write.variable = i;
+        LIST_PUSH(recipe->arena, &recipe->writes, write);
+    }
+    adopt_host_results(import);
+}
+
+static const Model *model_for(EagerContext *context, const EagerOp *op, const NodeDef *node,
+                              Error *error) {
+    g_autoptr(Arena) arena = arena_create();
+    NodeDef *copy = protobuf_copy(arena, node, error);
+    if (!copy)
+        return NULL;
+    GraphDef *graph = ARENA_NEW(arena, GraphDef);
+    tensorflow__graph_def__init(graph);
+    graph->node = arena_copy(arena, (const void *)&copy, sizeof(NodeDef *));
+    graph->n_node = 1;
+    graph->library = functions_gather(context->functions, copy, op->function, arena);
+    return model_from_graph(g_steal_pointer(&arena), graph, error);
+}
+
+static void lower(Import *import, EagerValues operands) {
+    Recipe *recipe = import->recipe;
+    Edges inputs = {ARENA_ARRAY(recipe->arena, Edge, operands.count), operands.count};
+    for (int i = 0; i < operands.count; i++)
+        inputs.at[i] = edge_for(import, operands.at[i]);
+    const GPtrArray *variables = import->ingredients->variables;
+    int given = (int)variables->len;
+    for (int i = 0; i < operands.count; i++)
+        if (operands.at[i]->kind == EAGER_TABLE)
+            inputs.at[i] = table_edge(import, operands.at[i]);
+    take_outcomes(import, import_node(recipe->model, &import->b, import->state, inputs));
+
+    for (int i = given; i < import->before.count; i++)
+        LIST_PUSH(recipe->arena, &recipe->names, import->before.at[i].resource->name);
+    if (recipe->names.count > 0)
+        recipe->named_state =
+            describe_variables((EagerValue **)variables->pdata + given, recipe->names.count, NULL);
+}
+
+Recipe *recipe_import(EagerContext *context, const EagerOp *op, const NodeDef *node,
+                      Ingredients *ingredients, Error *error) {
+    const Model *model = model_for(context, op, node, error);
+    if (!model)
+        return NULL;
+    g_autoptr(Recipe) recipe = g_rc_box_new(Recipe);
+    *recipe = (Recipe){arena_create(), model->graph.nodes.at[0].name, model};
+    Program *program = program_create();
+    arena_adopt(recipe->arena, (void *)model, (GDestroyNotify)model_free);
+    arena_adopt(recipe->arena, program, (GDestroyNotify)program_free);
+
+    g_autoptr(GHashTable) resources = g_hash_table_new(NULL, NULL);
+    Import import = {context,
+                     recipe,
+                     ingredients,
+                     builder_for(program, program->main, error),
+                     state_for(program),
+                     resources};
+    import.b.probe = probe;
+    import.state->recall = recall;
+    import.b.probe_context = import.state->recall_context = &import;
+    lower(&import, op->operands);
+    if (import.b.failed)
+        return NULL;
+    for (int i = 0; i < import.computed.count; i++)
+        program_add_output(program, (Port){PORT_FETCH, "result"}, import.computed.at[i]);
+    const Fragment *body = fragment_from(program, g_hash_table_size(model->library) > 0);
+    recipe->body = import.computed.count > 0 || body->has_effect ? body : NULL;
+    return g_steal_pointer(&recipe);
+}

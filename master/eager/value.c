@@ -1,0 +1,192 @@
+#include "master/eager/value.h"
+
+#include "master/eager/recipe.h"
+
+#include <string.h>
+
+EagerValue *value_create(Ledger *ledger, EagerKind kind) {
+    EagerValue *value = g_new(EagerValue, 1);
+    *value = (EagerValue){kind, ledger, .references = 1, .holders = 1};
+    ledger->counts.values++;
+    return value;
+}
+
+EagerValue *value_retain(EagerValue *value) {
+    value->references++;
+    return value;
+}
+
+static void leave_queue(EagerValue *value) {
+    if (value->link.data)
+        g_queue_unlink(&value->ledger->deferred, &value->link);
+    value->link.data = NULL;
+}
+
+static void leave_maker(EagerValue *value) {
+    leave_queue(value);
+    if (value->maker)
+        value->maker->results.at[value->result] = NULL;
+    g_clear_pointer(&value->maker, step_release);
+}
+
+void value_leave_owner(EagerValue *value) {
+    if (value->release)
+        value->release(value->owner);
+    value->release = NULL;
+    value->host = NULL;
+}
+
+void value_release(EagerValue *value) {
+    if (--value->references > 0)
+        return;
+    leave_maker(value);
+    value_leave_owner(value);
+    variable_set(value, NULL);
+    if (value->stored)
+        workers_drop(value->ledger->workers, value->stored);
+    g_clear_pointer(&value->failure, g_rc_box_release);
+    g_clear_pointer(&value->habit, g_rc_box_release);
+    g_clear_pointer(&value->leaves, g_ptr_array_unref);
+    value->ledger->counts.values--;
+    g_free(value->name);
+    g_free(value);
+}
+
+EagerValue *eager_hold(EagerValue *value) {
+    value->holders++;
+    return value_retain(value);
+}
+
+void eager_release(EagerValue *value) {
+    if (--value->holders == 0)
+        leave_queue(value);
+    value_release(value);
+}
+
+GPtrArray *values_create(void) {
+    return g_ptr_array_new_with_free_func((GDestroyNotify)eager_release);
+}
+
+Dims eager_shape(const EagerValue *value) {
+    return value->strings ? value->strings->shape : value->type.shape;
+}
+
+EagerValue *value_on_host(Ledger *ledger, const Tensor *tensor, void *owner,
+                          GDestroyNotify release) {
+    EagerValue *value = value_create(ledger, EAGER_TENSOR);
+    value->type = tensor->type;
+    value->host = tensor->data;
+    value->owner = owner;
+    value->release = release;
+    if (!is_small(tensor->type))
+        return value;
+    size_t bytes = (size_t)type_bytes(tensor->type);
+    void *copy = bytes > 0 ? g_memdup2(tensor->data, bytes) : g_malloc0(1);
+    value_leave_owner(value);
+    value->host = value->owner = copy;
+    value->release = g_free;
+    return value;
+}
+
+EagerValue *value_of_strings(Ledger *ledger, const Strings *strings, Error *error) {
+    g_autoptr(Arena) arena = arena_create();
+    const Strings *copy = strings_copy(arena, strings, error);
+    if (!copy)
+        return NULL;
+    EagerValue *value = value_create(ledger, EAGER_STRINGS);
+    value->strings = copy;
+    value->owner = g_steal_pointer(&arena);
+    value->release = (GDestroyNotify)arena_free;
+    return value;
+}
+
+void value_defer(EagerValue *value) {
+    if (value->link.data || value->holders == 0)
+        return;
+    value->link.data = value;
+    value->deferred_at = g_get_monotonic_time();
+    value->deferred_after = value->ledger->stored_bytes;
+    g_queue_push_tail_link(&value->ledger->deferred, &value->link);
+}
+
+void value_store(EagerValue *value, Handle tensor, Layout layout) {
+    value->stored = tensor;
+    value->layout = layout;
+    value->ledger->counts.stored++;
+    value->ledger->stored_bytes += type_bytes(value->type);
+    leave_maker(value);
+    if (!is_small(value->type))
+        value_leave_owner(value);
+}
+
+void value_fail(EagerValue *value, Error *failure) {
+    value->failure = g_rc_box_acquire(failure);
+    leave_maker(value);
+}
+
+void value_note_use(EagerValue *value) {
+    if (value->habit)
+        value->habit[value->position] = true;
+}
+
+const Tensor *value_read(const EagerValue *value, Arena *arena, Error *error) {
+    if (value->failure) {
+        *error = *value->failure;
+        return NULL;
+    }
+    if (!value->host)
+        return workers_get(value->ledger->workers, value->stored, value->type.shape, arena, error);
+    Tensor *copy = tensor_create(arena, value->type, error);
+    if (copy)
+        memcpy(copy->data, value->host, (size_t)type_bytes(value->type));
+    return copy;
+}
+
+void variable_set(EagerValue *variable, EagerValue *contents) {
+    EagerValue *old = variable->contents;
+    variable->contents = contents;
+    if (contents)
+        eager_hold(contents)->pins++;
+    if (old) {
+        old->pins--;
+        eager_release(old);
+    }
+}
+
+static EagerValues values_allocate(int count) {
+    return (EagerValues){g_new(EagerValue *, (size_t)count + 1), count, count};
+}
+
+Step *step_create(Ledger *ledger, Recipe *recipe, const Fragment *fragment, const GPtrArray *leaves,
+                  GPtrArray *made) {
+    const Region *region = fragment->program->main;
+    Step *step = g_new(Step, 1);
+    *step = (Step){.references = 1 + region->results.count,
+                   .recipe = recipe_retain(recipe),
+                   .fragment = fragment,
+                   .operands = values_allocate(region->parameters.count),
+                   .results = values_allocate(region->results.count)};
+    for (int i = 0; i < region->parameters.count; i++) {
+        step->operands.at[i] = value_retain(leaves->pdata[fragment->leaves[i]]);
+        value_note_use(step->operands.at[i]);
+    }
+    for (int i = 0; i < region->results.count; i++) {
+        EagerValue *result = step->results.at[i] = value_create(ledger, EAGER_TENSOR);
+        result->type = region->results.at[i]->type;
+        result->maker = step;
+        result->result = i;
+        g_ptr_array_add(made, result);
+    }
+    return step;
+}
+
+void step_release(Step *step) {
+    if (--step->references > 0)
+        return;
+    for (int i = 0; i < step->operands.count; i++)
+        value_release(step->operands.at[i]);
+    recipe_release(step->recipe);
+    g_free((void *)step->operands.at);
+    g_free((void *)step->results.at);
+    g_free(step);
+}

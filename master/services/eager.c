@@ -1,0 +1,248 @@
+// TensorFlow's remote eager execution: EagerService, and the part of WorkerService that it needs.
+#include "master/services/eager/component_call.h"
+#include "master/services/services.h"
+#include "protos/eager_counts.pb-c.h"
+#include "protos/tensorflow/transfer.pb-c.h"
+
+#include <inttypes.h>
+
+enum {
+    // A client sends nothing when it exits or is killed. Its connection closes, and it is given a
+    // few seconds to open another.
+    SWEEPS_TO_RECONNECT = 3,
+    LONGEST_KEEP_ALIVE_SECONDS = 1 << 30,
+};
+
+typedef struct {
+    Server *server;
+    Rendezvous *rendezvous;
+    GHashTable *clients; // from a pointer to its id
+    Tensorflow__DeviceAttributes device;
+    Tensorflow__DeviceAttributes *devices[1];
+} Eager;
+
+static void *create(Server *server) {
+    Eager *eager = g_new(Eager, 1);
+    *eager = (Eager){
+        server,
+        rendezvous_create(),
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)client_release),
+        TENSORFLOW__DEVICE_ATTRIBUTES__INIT,
+        {&eager->device},
+    };
+    eager->device.name = (char *)CLUSTER_DEVICE;
+    eager->device.device_type = (char *)"CPU";
+    eager->device.incarnation = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+    return eager;
+}
+
+static void hear_from(Client *client, const RpcCall *call) {
+    client->peer = rpc_facts(call)->peer;
+    client->last_heard = g_get_monotonic_time();
+    client->sweeps_unconnected = 0;
+}
+
+static Client *find_client(const Eager *eager, const RpcCall *call, uint64_t id, Error *error) {
+    Client *client = g_hash_table_lookup(eager->clients, &id);
+    if (client)
+        hear_from(client, call);
+    else
+        error_set(error, ERROR_ABORTED,
+                  "the server has no eager context %" PRIu64 ": it was restarted, or the "
+                  "connection was lost for too long; connect again, from a new process",
+                  id);
+    return client;
+}
+
+static bool send_nothing(RpcCall *call) {
+    Tensorflow__Eager__Nothing nothing = TENSORFLOW__EAGER__NOTHING__INIT;
+    return rpc_send(call, &nothing, NULL);
+}
+
+static bool create_context(void *state, RpcCall *call, RpcMessage *request,
+                           Error *error G_GNUC_UNUSED) {
+    Eager *eager = state;
+    const Tensorflow__Eager__CreateContextRequest *asked = request->body;
+    Client *client = client_create(eager->server, eager->rendezvous, asked->context_id);
+    hear_from(client, call);
+    client->view = asked->context_view_id;
+    client->patience =
+        CLAMP(asked->keep_alive_secs, 0, LONGEST_KEEP_ALIVE_SECONDS) * G_USEC_PER_SEC;
+    client->callbacks = callbacks_create(client->peer, asked->server_def);
+    g_hash_table_replace(eager->clients, &client->id, client);
+    Tensorflow__Eager__CreateContextResponse response =
+        TENSORFLOW__EAGER__CREATE_CONTEXT_RESPONSE__INIT;
+    response.n_device_attributes = 1;
+    response.device_attributes = eager->devices;
+    return rpc_send(call, &response, NULL);
+}
+
+static bool update_context(void *state, RpcCall *call, RpcMessage *request, Error *error) {
+    Eager *eager = state;
+    const Tensorflow__Eager__UpdateContextRequest *asked = request->body;
+    Client *client = find_client(eager, call, asked->context_id, error);
+    if (!client)
+        return false;
+    client->view = asked->context_view_id;
+    if (asked->server_def) {
+        callbacks_release(client->callbacks);
+        client->callbacks = callbacks_create(client->peer, asked->server_def);
+    }
+    Tensorflow__Eager__UpdateContextResponse response =
+        TENSORFLOW__EAGER__UPDATE_CONTEXT_RESPONSE__INIT;
+    response.n_device_attributes = 1;
+    response.device_attributes = eager->devices;
+    return rpc_send(call, &response, NULL);
+}
+
+static uint64_t context_id(const RpcMessage *request) {
+    return ((const Tensorflow__Eager__ContextRequest *)request->body)->context_id;
+}
+
+static bool keep_alive(void *eager, RpcCall *call, RpcMessage *request, Error *error) {
+    const Client *client = find_client(eager, call, context_id(request), error);
+    if (!client)
+        return false;
+    Tensorflow__Eager__KeepAliveResponse response = TENSORFLOW__EAGER__KEEP_ALIVE_RESPONSE__INIT;
+    response.context_view_id = client->view;
+    return rpc_send(call, &response, NULL);
+}
+
+static bool wait_queue_done(void *eager, RpcCall *call, RpcMessage *request, Error *error) {
+    const Client *client = find_client(eager, call, context_id(request), error);
+    return client && eager_wait(client->context, error) && send_nothing(call);
+}
+
+static bool close_context(void *state, RpcCall *call, RpcMessage *request,
+                          Error *error G_GNUC_UNUSED) {
+    uint64_t id = context_id(request);
+    g_hash_table_remove(((Eager *)state)->clients, &id);
+    return send_nothing(call);
+}
+
+static bool perform_queue(Client *client, RpcCall *call, RpcMessage *request, Error *error) {
+    const Tensorflow__Eager__EnqueueRequest *asked = request->body;
+    g_autoptr(Arena) arena = arena_create();
+    Tensorflow__Eager__EnqueueResponse response = TENSORFLOW__EAGER__ENQUEUE_RESPONSE__INIT;
+    response.n_queue_response = asked->n_queue;
+    response.queue_response = ARENA_ARRAY(arena, QueueResponse *, asked->n_queue);
+    for (size_t i = 0; i < asked->n_queue; i++) {
+        QueueResponse *answer = response.queue_response[i] = ARENA_NEW(arena, QueueResponse);
+        tensorflow__eager__queue_response__init(answer);
+        if (!client_perform(client, asked->queue[i], request, arena, answer, error))
+            return false;
+    }
+    // A unary call that has been answered could not cancel the work.
+    if (!rpc_facts(call)->method->ended)
+        eager_advance(client->context);
+    return rpc_send(call, &response, NULL);
+}
+
+static bool enqueue(void *eager, RpcCall *call, RpcMessage *request, Error *error) {
+    const Tensorflow__Eager__EnqueueRequest *asked = request->body;
+    Client *client = find_client(eager, call, asked->context_id, error);
+    if (!client || !perform_queue(client, call, request, error))
+        return false;
+    eager_advance(client->context);
+    return true;
+}
+
+static void end_stream(void *eager G_GNUC_UNUSED, RpcCall *call) {
+    rpc_finish(call, NULL);
+}
+
+static bool run_component(void *eager, RpcCall *call, RpcMessage *request, Error *error) {
+    const Tensorflow__Eager__RunComponentFunctionRequest *asked = request->body;
+    Client *client = find_client(eager, call, asked->context_id, error);
+    return client && component_call(client, call, request, error);
+}
+
+static bool has_gone(Client *client, const Eager *eager, const GArray *connections) {
+    if (server_backlog(eager->server) > 0) // it may be waiting to be heard
+        return false;
+    client->sweeps_unconnected += !connections_include(connections, client->peer);
+    return client->sweeps_unconnected > SWEEPS_TO_RECONNECT ||
+           (client->patience > 0 && g_get_monotonic_time() - client->last_heard > client->patience);
+}
+
+static void sweep(void *state, const GArray *connections) {
+    Eager *eager = state;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, eager->clients);
+    for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
+        Client *client = item;
+        if (has_gone(client, eager, connections))
+            g_hash_table_iter_remove(&each);
+        else if (connections_include(connections, client->peer))
+            eager_tidy(client->context);
+    }
+    rendezvous_sweep(eager->rendezvous);
+}
+
+static const RpcMethod eager_methods[] = {
+    {"CreateContext", &tensorflow__eager__create_context_request__descriptor, create_context},
+    {"UpdateContext", &tensorflow__eager__update_context_request__descriptor, update_context},
+    {"Enqueue", &tensorflow__eager__enqueue_request__descriptor, enqueue},
+    {"StreamingEnqueue", &tensorflow__eager__enqueue_request__descriptor, enqueue,
+     .ended = end_stream},
+    {"RunComponentFunction", &tensorflow__eager__run_component_function_request__descriptor,
+     run_component},
+    {"WaitQueueDone", &tensorflow__eager__context_request__descriptor, wait_queue_done},
+    {"KeepAlive", &tensorflow__eager__context_request__descriptor, keep_alive},
+    {"CloseContext", &tensorflow__eager__context_request__descriptor, close_context},
+    {0},
+};
+
+const Service eager_service = {"tensorflow.eager.EagerService", eager_methods, create,
+                               .sweep = sweep};
+
+static void *share_state(Server *server) {
+    return server_state(server, &eager_service);
+}
+
+static bool get_status(void *eager, RpcCall *call, RpcMessage *request G_GNUC_UNUSED,
+                       Error *error G_GNUC_UNUSED) {
+    Tensorflow__GetStatusResponse response = TENSORFLOW__GET_STATUS_RESPONSE__INIT;
+    response.n_device_attributes = 1;
+    response.device_attributes = ((Eager *)eager)->devices;
+    return rpc_send(call, &response, NULL);
+}
+
+static bool receive_tensor(void *eager, RpcCall *call, RpcMessage *request, Error *error) {
+    const Tensorflow__RecvTensorRequest *asked = request->body;
+    return rendezvous_ask(((Eager *)eager)->rendezvous, call, asked->step_id, asked->rendezvous_key,
+                          error);
+}
+
+static const RpcMethod transfer_methods[] = {
+    {"GetStatus", &tensorflow__get_status_request__descriptor, get_status, .immediate = true},
+    {"RecvTensor", &tensorflow__recv_tensor_request__descriptor, receive_tensor},
+    {0},
+};
+
+const Service transfer_service = {"tensorflow.WorkerService", transfer_methods, share_state};
+
+static bool count(void *state, RpcCall *call, RpcMessage *request G_GNUC_UNUSED,
+                  Error *error G_GNUC_UNUSED) {
+    Shoal__EagerCounts sums = SHOAL__EAGER_COUNTS__INIT;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, ((Eager *)state)->clients);
+    for (void *client; g_hash_table_iter_next(&each, NULL, &client);) {
+        EagerCounts counts = eager_counts(((Client *)client)->context);
+        sums.contexts++;
+        sums.ops += counts.ops;
+        sums.imports += counts.imports;
+        sums.batches += counts.batches;
+        sums.compilations += counts.compilations;
+        sums.values += counts.values;
+        sums.stored += counts.stored;
+    }
+    return rpc_send(call, &sums, NULL);
+}
+
+static const RpcMethod count_methods[] = {
+    {"Counts", &tensorflow__eager__nothing__descriptor, count},
+    {0},
+};
+
+const Service eager_count_service = {"shoal.Eager", count_methods, share_state};

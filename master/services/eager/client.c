@@ -1,0 +1,184 @@
+#include "master/services/eager/client.h"
+
+#include "master/services/eager/component.h"
+
+#include <string.h>
+
+Client *client_create(Server *server, Rendezvous *rendezvous, uint64_t id) {
+    Client *client = g_rc_box_new(Client);
+    *client = (Client){
+        .id = id,
+        .server = server,
+        .rendezvous = rendezvous,
+        .context = eager_create(server_workers(server), &server_options(server)->target),
+        .handles = handles_create(),
+        .components = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                            (GDestroyNotify)component_release),
+    };
+    return client;
+}
+
+Client *client_retain(Client *client) {
+    return g_rc_box_acquire(client);
+}
+
+static void clear_client(void *data) {
+    Client *client = data;
+    rendezvous_end_step(client->rendezvous, (int64_t)client->id, NULL);
+    rendezvous_forget(client->rendezvous, client);
+    g_clear_pointer(&client->callbacks, callbacks_release);
+    g_hash_table_unref(client->components);
+    g_hash_table_unref(client->handles);
+    eager_free(client->context);
+}
+
+void client_release(Client *client) {
+    g_rc_box_release_full(client, clear_client);
+}
+
+static EagerValue *value_from_proto(Client *client, const TensorProto *proto, RpcMessage *message,
+                                    Error *error) {
+    if (proto->dtype == TENSORFLOW__DATA_TYPE__DT_RESOURCE) {
+        error_set(
+            error, ERROR_UNSUPPORTED,
+            "the cluster cannot use a variable that lives in the client; " BUILD_INSIDE_DEVICE);
+        return NULL;
+    }
+    if (proto->dtype == TENSORFLOW__DATA_TYPE__DT_STRING) {
+        const Strings *strings = strings_from_proto(message->arena, proto, error);
+        return strings ? eager_strings(client->context, strings, error) : NULL;
+    }
+    const Tensor *tensor = whole_tensor_from_proto(message->arena, proto, error);
+    return tensor ? eager_tensor(client->context, tensor, rpc_message_retain(message),
+                                 (GDestroyNotify)rpc_message_release)
+                  : NULL;
+}
+
+EagerValue *client_take_tensor(Client *client, const TensorProto *proto, RpcMessage *message,
+                               Arena *arena, Error *error) {
+    EagerValue *value = value_from_proto(client, proto, message, error);
+    if (value)
+        arena_adopt(arena, value, (GDestroyNotify)eager_release);
+    return value;
+}
+
+static HandleId id_of(const Tensorflow__Eager__RemoteTensorHandle *handle) {
+    return (HandleId){handle->op_id, handle->output_num};
+}
+
+static EagerValue *read_operand(Client *client, const Tensorflow__Eager__Operation__Input *input,
+                                RpcMessage *message, Arena *arena, Error *error) {
+    if (input->item_case == TENSORFLOW__EAGER__OPERATION__INPUT__ITEM_TENSOR)
+        return client_take_tensor(client, input->tensor, message, arena, error);
+    if (input->item_case != TENSORFLOW__EAGER__OPERATION__INPUT__ITEM_REMOTE_HANDLE) {
+        error_set(error, ERROR_INVALID, "it is empty");
+        return NULL;
+    }
+    EagerValue *value = handles_find(client->handles, id_of(input->remote_handle), error);
+    const char *device = input->remote_handle->device;
+    if (value)
+        arena_adopt(arena, eager_hold(value), (GDestroyNotify)eager_release);
+    else if (*device && strcmp(device, CLUSTER_DEVICE) != 0)
+        error_set(error, ERROR_UNSUPPORTED, "it lives on %.200s; " BUILD_INSIDE_DEVICE, device);
+    return value;
+}
+
+bool client_read_op(Client *client, const Operation *operation, RpcMessage *message, Arena *arena,
+                    EagerOp *op, Error *error) {
+    *op = (EagerOp){operation->name, operation->attrs, operation->n_attrs};
+    for (size_t i = 0; i < operation->n_op_inputs; i++) {
+        EagerValue *operand = read_operand(client, operation->op_inputs[i], message, arena, error);
+        if (!operand)
+            return FAIL_IN(error, "input %zu of %.200s", i, operation->name);
+        LIST_PUSH(arena, &op->operands, operand);
+    }
+    return true;
+}
+
+void client_keep_result(Client *client, HandleId id, EagerValue *result, Arena *arena,
+                        QueueResponse *response) {
+    handles_put(client->handles, id, result);
+    response->shape[response->n_shape++] = shape_to_proto(arena, eager_shape(result));
+}
+
+// What `.numpy()` sends. A failure goes to the call that waits for the tensor, and not to the
+// stream, whose end would lose the ops behind it.
+static bool send_to_client(Client *client, const EagerOp *op, Arena *arena, Error *error) {
+    Crossing crossing = crossing_of((AttrMap){op->attributes, op->attribute_count}, arena);
+    if (op->operands.count != 1)
+        return FAIL(error, ERROR_INVALID, "_Send takes one input");
+    rendezvous_send(client->rendezvous, (TransferId){client, (int64_t)client->id, crossing.name},
+                    client->context, op->operands.at[0], crossing.type, error);
+    return true;
+}
+
+static bool perform_operation(Client *client, const Operation *operation, RpcMessage *message,
+                              Arena *arena, QueueResponse *response, Error *error) {
+    EagerOp op;
+    if (!client_read_op(client, operation, message, arena, &op, error))
+        return false;
+    if (is_send(op.name))
+        return send_to_client(client, &op, arena, error);
+    if (is_receive(op.name))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "Shoal takes tensors only from its client, not from another task");
+    if (strcmp(op.name, "SyncDevice") == 0)
+        return eager_wait(client->context, error);
+    EagerValues results;
+    if (!eager_apply(client->context, &op, arena, &results, error))
+        return false;
+    response->shape = ARENA_ARRAY(arena, ShapeProto *, results.count);
+    for (int i = 0; i < results.count; i++)
+        client_keep_result(client, (HandleId){operation->id, i}, results.at[i], arena, response);
+    return true;
+}
+
+static bool take_tensors(Client *client, const Tensorflow__Eager__QueueItem__SendTensor *sent,
+                         RpcMessage *message, Arena *arena, Error *error) {
+    for (size_t i = 0; i < sent->n_tensors; i++) {
+        EagerValue *value = client_take_tensor(client, sent->tensors[i], message, arena, error);
+        if (!value)
+            return false;
+        handles_put(client->handles, (HandleId){sent->op_id, (int64_t)i}, value);
+    }
+    return true;
+}
+
+static bool register_functions(Client *client,
+                               const Tensorflow__Eager__QueueItem__RegisterFunction *given,
+                               Error *error) {
+    FunctionTable *functions = eager_functions(client->context);
+    for (size_t i = 0; given->library && i < given->library->n_function; i++)
+        if (!functions_add(functions, given->library->function[i], error))
+            return false;
+    return functions_add(functions, given->function_def, error);
+}
+
+#define ITEM(kind) TENSORFLOW__EAGER__QUEUE_ITEM__ITEM_##kind
+
+bool client_perform(Client *client, const QueueItem *item, RpcMessage *message, Arena *arena,
+                    QueueResponse *response, Error *error) {
+    // Clients release handles of ops that they never sent, and remove functions twice.
+    switch (item->item_case) {
+    case ITEM(HANDLE_TO_DECREF):
+        handles_drop(client->handles, id_of(item->handle_to_decref));
+        return true;
+    case ITEM(OPERATION):
+        return perform_operation(client, item->operation, message, arena, response, error);
+    case ITEM(SEND_TENSOR):
+        return take_tensors(client, item->send_tensor, message, arena, error);
+    case ITEM(REGISTER_FUNCTION):
+        return register_functions(client, item->register_function, error);
+    case ITEM(CLEANUP_FUNCTION):
+        rendezvous_end_step(client->rendezvous, item->cleanup_function->step_id, NULL);
+        return true;
+    case ITEM(SYNC_REMOTE_EXECUTOR_FOR_STREAM):
+        return eager_wait(client->context, error);
+    case ITEM(REMOVE_FUNCTION):
+        g_hash_table_remove(client->components, item->remove_function->function_name);
+        g_hash_table_remove(eager_functions(client->context), item->remove_function->function_name);
+        return true;
+    default:
+        return FAIL(error, ERROR_UNSUPPORTED, "Shoal lacks this kind of queue item");
+    }
+}

@@ -1,0 +1,49 @@
+// One TensorFlow program's remote eager context.
+#pragma once
+
+#include "master/eager/handles.h"
+#include "master/services/eager/callback.h"
+#include "master/services/eager/rendezvous.h"
+#include "master/services/server.h"
+#include "protos/tensorflow/eager.pb-c.h"
+
+typedef Tensorflow__Eager__Operation Operation;
+typedef Tensorflow__Eager__QueueItem QueueItem;
+typedef Tensorflow__Eager__QueueResponse QueueResponse;
+
+// Reference-counted: a function that waits for the client's tensors keeps it.
+typedef struct {
+    uint64_t id;
+    uint64_t view; // which the client raises when it reconnects
+    Server *server;
+    Rendezvous *rendezvous;
+    EagerContext *context;
+    HandleTable *handles;
+    GHashTable *components; // from a function's name to its Component
+    Callbacks *callbacks;
+
+    Endpoint peer; // of its latest request
+    int64_t last_heard;
+    int64_t patience; // both in microseconds
+    int sweeps_unconnected;
+} Client;
+
+Client *client_create(Server *server, Rendezvous *rendezvous, uint64_t id);
+Client *client_retain(Client *client);
+void client_release(Client *client);
+
+// A value for a tensor that lies in `message`. It is held until `arena` is freed. NULL on failure.
+EagerValue *client_take_tensor(Client *client, const TensorProto *proto, RpcMessage *message,
+                               Arena *arena, Error *error);
+
+// The operation, with its operands held until `arena` is freed. It borrows from the message.
+bool client_read_op(Client *client, const Operation *operation, RpcMessage *message, Arena *arena,
+                    EagerOp *op, Error *error);
+
+// Gives a result its handle, and adds its shape to a response that has room for it.
+void client_keep_result(Client *client, HandleId id, EagerValue *result, Arena *arena,
+                        QueueResponse *response);
+
+// Carries out one item of an Enqueue request.
+bool client_perform(Client *client, const QueueItem *item, RpcMessage *message, Arena *arena,
+                    QueueResponse *response, Error *error);

@@ -1,0 +1,118 @@
+#include "master/services/eager/rendezvous.h"
+
+#include "protos/tensorflow/transfer.pb-c.h"
+
+#include <inttypes.h>
+
+enum {
+    KEY_FIELDS = 5,
+    NAME_FIELD = 3,
+};
+
+struct Rendezvous {
+    GHashTable *meetings; // from "STEP;NAME"
+};
+
+// It has a call, or else a response or a failure.
+typedef struct {
+    int64_t step;
+    const void *sender;
+    RpcCall *call;
+    RpcMessage *response;
+    Error *failure;
+} Meeting;
+
+static void meeting_free(void *data) {
+    Meeting *meeting = data;
+    if (meeting->call) {
+        rpc_cancel(meeting->call, "the tensor will not be sent"); // unless it has been
+        rpc_call_release(meeting->call);
+    }
+    g_clear_pointer(&meeting->response, rpc_message_release);
+    g_free(meeting->failure);
+    g_free(meeting);
+}
+
+Rendezvous *rendezvous_create(void) {
+    Rendezvous *rendezvous = g_new(Rendezvous, 1);
+    rendezvous->meetings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, meeting_free);
+    return rendezvous;
+}
+
+static void arrive(Rendezvous *rendezvous, const char *name, Meeting half) {
+    g_autofree char *key = g_strdup_printf("%" PRId64 ";%s", half.step, name);
+    Meeting *other = g_hash_table_lookup(rendezvous->meetings, key);
+    Meeting *own = g_memdup2(&half, sizeof half);
+    if (!other || !other->call == !own->call) {
+        g_hash_table_insert(rendezvous->meetings, g_steal_pointer(&key), own);
+        return;
+    }
+    g_autoptr(RpcCall) call =
+        own->call ? g_steal_pointer(&own->call) : g_steal_pointer(&other->call);
+    const Meeting *sent = half.call ? other : own;
+    if (sent->failure)
+        rpc_finish(call, sent->failure);
+    else
+        rpc_send(call, sent->response->body, sent->response);
+    meeting_free(own);
+    g_hash_table_remove(rendezvous->meetings, key);
+}
+
+bool rendezvous_send(Rendezvous *rendezvous, TransferId id, EagerContext *context,
+                     EagerValue *value, DataType type, Error *error) {
+    g_autoptr(RpcMessage) message = rpc_message_create();
+    Arena *arena = message->arena;
+    HostValue contents;
+    if (!eager_fetch(context, value, arena, &contents, error)) {
+        arrive(rendezvous, id.name,
+               (Meeting){id.step, id.sender, .failure = g_memdup2(error, sizeof *error)});
+        return false;
+    }
+    Tensorflow__RecvTensorResponse response = TENSORFLOW__RECV_TENSOR_RESPONSE__INIT;
+    response.tensor = contents.strings ? strings_to_proto(arena, contents.strings)
+                                       : tensor_to_proto(arena, contents.tensor, type);
+    message->body = arena_copy(arena, &response, sizeof response);
+    arrive(rendezvous, id.name,
+           (Meeting){id.step, id.sender, .response = g_steal_pointer(&message)});
+    return true;
+}
+
+bool rendezvous_ask(Rendezvous *rendezvous, RpcCall *call, int64_t step, const char *key,
+                    Error *error) {
+    g_auto(GStrv) fields = g_strsplit(key, ";", KEY_FIELDS + 1);
+    if (g_strv_length(fields) != KEY_FIELDS)
+        return FAIL(error, ERROR_INVALID, "'%.200s' is not a rendezvous key", key);
+    arrive(rendezvous, fields[NAME_FIELD], (Meeting){step, .call = rpc_call_retain(call)});
+    return true;
+}
+
+void rendezvous_end_step(Rendezvous *rendezvous, int64_t step, const Error *reason) {
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, rendezvous->meetings);
+    for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
+        const Meeting *meeting = item;
+        if (meeting->step != step)
+            continue;
+        if (meeting->call && reason)
+            rpc_finish(meeting->call, reason);
+        g_hash_table_iter_remove(&each);
+    }
+}
+
+static gboolean is_from(void *key G_GNUC_UNUSED, void *meeting, void *sender) {
+    return ((const Meeting *)meeting)->sender == sender;
+}
+
+void rendezvous_forget(Rendezvous *rendezvous, const void *sender) {
+    g_hash_table_foreach_remove(rendezvous->meetings, is_from, (void *)sender);
+}
+
+static gboolean is_abandoned(void *key G_GNUC_UNUSED, void *meeting, void *error) {
+    const RpcCall *call = ((const Meeting *)meeting)->call;
+    return call && !rpc_still_wanted(call, error);
+}
+
+void rendezvous_sweep(Rendezvous *rendezvous) {
+    Error ignored;
+    g_hash_table_foreach_remove(rendezvous->meetings, is_abandoned, &ignored);
+}

@@ -1,0 +1,29 @@
+// Where a tensor that is sent to a client meets the RecvTensor call that asks for it. Either may
+// come first.
+#pragma once
+
+#include "common/rpc/call.h"
+#include "master/eager/eager.h"
+
+typedef struct Rendezvous Rendezvous;
+
+Rendezvous *rendezvous_create(void);
+
+// A transfer is known by its step, which for an op outside any function is the context's id.
+typedef struct {
+    const void *sender; // for rendezvous_forget
+    int64_t step;
+    const char *name;
+} TransferId;
+
+// Fetches the value, to be sent as `type`. If that fails, the call gets the error too.
+bool rendezvous_send(Rendezvous *rendezvous, TransferId id, EagerContext *context,
+                     EagerValue *value, DataType type, Error *error);
+bool rendezvous_ask(Rendezvous *rendezvous, RpcCall *call, int64_t step, const char *key,
+                    Error *error);
+
+// Drop what is unclaimed, and fail the calls that wait: of a step, of a sender, or whose callers
+// have gone.
+void rendezvous_end_step(Rendezvous *rendezvous, int64_t step, const Error *reason);
+void rendezvous_forget(Rendezvous *rendezvous, const void *sender);
+void rendezvous_sweep(Rendezvous *rendezvous);
