@@ -155,9 +155,13 @@ static void choose_updates(Batch *batch) {
     }
 }
 
-// Whether an input's layout is settled. One that is still on the host gets the compiler's choice.
-static bool is_pinned(const Batch *batch, const EagerValue *input) {
-    return input->stored || is_small(input->type) || batch->runner->runtime.target.workers == 1;
+// The compiler chooses the layout of an input that is still on the host, and of a variable that is
+// updated in place for the first time.
+static bool is_pinned(const Batch *batch, int number) {
+    const Member *member = &batch->members.at[number];
+    if (is_small(member->value->type) || batch->runner->runtime.target.workers == 1)
+        return true;
+    return member->value->stored && (member->partner == number || member->value->is_settled);
 }
 
 static Key program_key(const Batch *batch) {
@@ -168,8 +172,8 @@ static Key program_key(const Batch *batch) {
         describe_number(text, member->is_stored ? -1 - member->partner : member->partner);
         if (!member->is_input || batch->runner->runtime.target.workers == 1)
             continue;
-        describe_number(text, is_pinned(batch, member->value) ? member->value->layout.axis : -1);
-        describe_number(text, member->value->layout.granule);
+        describe_number(text, is_pinned(batch, i) ? member->value->layout.axis : -1);
+        describe_number(text, is_pinned(batch, i) ? member->value->layout.granule : -1);
     }
     return key_of(text);
 }
@@ -183,10 +187,10 @@ static Port port_for(const Batch *batch, int number, PortKind kind) {
 static Value *add_input(const Batch *batch, Program *program, Request *request, int number) {
     const EagerValue *input = batch->members.at[number].value;
     Port port = port_for(batch, number, PORT_FEED);
-    port.pinned = is_pinned(batch, input);
+    port.pinned = is_pinned(batch, number);
     LIST_PUSH(batch->arena, &request->feeds, ((Feed){port.name, input->type}));
     Value *parameter = program_add_input(program, port, input->type);
-    if (batch->runner->runtime.target.workers > 1)
+    if (port.pinned && batch->runner->runtime.target.workers > 1)
         parameter->layout = input->layout;
     return parameter;
 }
@@ -243,13 +247,21 @@ static bool place(const Batch *batch, const Slot *slot, Handle *tensor, Error *e
         return true;
     }
     EagerValue *input = member_for(batch, slot)->value;
+    Workers *workers = input->ledger->workers;
     *tensor = input->stored;
-    if (input->stored)
+    if (!input->stored) {
+        if (!workers_put(workers, &(Tensor){input->type, input->host}, slot->layout, tensor, error))
+            return false;
+        value_store(input, *tensor, slot->layout);
+    }
+    if (slot->kind != PORT_VARIABLE)
         return true;
-    if (!workers_put(input->ledger->workers, &(Tensor){input->type, input->host}, slot->layout,
-                     tensor, error))
+    if (!layout_equal(input->layout, slot->layout) &&
+        !workers_relayout(workers, *tensor, slot->layout, error))
         return false;
-    value_store(input, *tensor, slot->layout);
+    input->layout = slot->layout;
+    input->is_settled = true;
+    value_leave_owner(input); // a copy on the host would go stale
     return true;
 }
 
@@ -264,9 +276,6 @@ static bool execute(const Batch *batch, Error *error) {
     for (int i = 0; i < loaded->inputs.count; i++)
         if (!place(batch, &loaded->inputs.at[i], &inputs[i], error))
             return false;
-    for (int i = 0; i < loaded->outputs.count; i++)
-        if (loaded->outputs.at[i].updated_input >= 0)
-            value_leave_owner(member_for(batch, &loaded->outputs.at[i])->value);
     // It serves as well for inputs that lie as it has just placed them.
     if (!key_equal(key, program_key(batch)))
         recent_put(batch->runner->programs, program_key(batch), g_rc_box_acquire(program));
@@ -278,7 +287,9 @@ static bool execute(const Batch *batch, Error *error) {
         const Member *named = member_for(batch, slot);
         if (slot->updated_input >= 0)
             named->value->stored = 0;
-        value_store(batch->members.at[named->partner].value, outputs[i], slot->layout);
+        EagerValue *result = batch->members.at[named->partner].value;
+        result->is_settled = slot->updated_input >= 0;
+        value_store(result, outputs[i], slot->layout);
     }
     return true;
 }

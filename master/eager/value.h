@@ -49,6 +49,7 @@ struct EagerValue {
     void *host;
     Handle stored;
     Layout layout;
+    bool is_settled; // an update in place has chosen its layout
 
     const EagerValue *replaces; // what its variable held before; only compared, never followed
     bool *habit;                // of the batch that made it; see batch.c

@@ -1,5 +1,6 @@
 #include "master/ops/table.h"
 
+#include <string.h>
 #include <threads.h>
 
 #define FAMILY(name) extern const OpSpec name##_ops[];
@@ -27,5 +28,12 @@ static void index_ops(void) {
 const OpSpec *op_find(const char *name) {
     static once_flag once = ONCE_FLAG_INIT;
     call_once(&once, index_ops);
-    return g_hash_table_lookup(ops_by_name, name);
+    const OpSpec *spec = g_hash_table_lookup(ops_by_name, name);
+    if (spec || !g_str_has_prefix(name, "_Mkl"))
+        return spec;
+    // A client that uses oneDNN renames ops: "_MklSoftmax", "_MklNativeFusedMatMul".
+    name += strlen(g_str_has_prefix(name, "_MklNative") ? "_MklNative" : "_Mkl");
+    g_autofree char *plain = g_strconcat(g_str_has_prefix(name, "Fused") ? "_" : "", name, NULL);
+    spec = g_hash_table_lookup(ops_by_name, plain);
+    return spec ? spec : g_hash_table_lookup(ops_by_name, name);
 }

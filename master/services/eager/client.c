@@ -122,6 +122,8 @@ static bool perform_operation(Client *client, const Operation *operation, RpcMes
     if (is_receive(op.name))
         return FAIL(error, ERROR_UNSUPPORTED,
                     "Shoal takes tensors only from its client, not from another task");
+    if (strcmp(op.name, "DestroyResourceOp") == 0) // a variable goes with its last handle
+        return true;
     if (strcmp(op.name, "SyncDevice") == 0)
         return eager_wait(client->context, error);
     EagerValues results;
