@@ -39,6 +39,8 @@ static const Pass passes[] = {
 
 bool compile_program(Program *program, const Target *target, const CompileObserver *observer,
                      Error *error) {
+    if (!check_pins(program->main, target->workers, error))
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(passes); i++) {
         const Pass *pass = &passes[i];
         if (!(pass->run ? pass->run(program, error) : pass->run_for(program, target, error)))

@@ -42,7 +42,7 @@ void workers_stop(Workers *workers);
 // Names a tensor or a program that the workers hold. Never 0.
 typedef uint64_t Handle;
 
-// Layouts here are replicated or split. Each worker receives, reads or writes only its own part.
+// Layouts here are not partial. Each worker receives, reads or writes only its own part.
 // A file of another dtype is converted, as by convert_elements.
 bool workers_put(Workers *workers, const Tensor *tensor, Layout layout, Handle *out, Error *error);
 bool workers_read_npy(Workers *workers, const char *path, Type type, Layout layout, Handle *out,

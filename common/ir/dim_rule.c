@@ -48,6 +48,8 @@ double node_work(const Node *node, const DimRule *rule) {
 
 Layout layout_under_cut(const DimRule *rule, Cut cut, const AxisLabels *labels, Dims shape,
                         Layout otherwise) {
+    if (cut.pin.is_set)
+        return layout_pinned(cut.pin.worker);
     if (!is_cut(cut))
         return (Layout){0};
     int axis = axis_with_label(labels, cut.label);

@@ -20,10 +20,11 @@ typedef LIST(Value *) Values;
 typedef LIST(Node *) Nodes;
 typedef LIST(Region *) Regions;
 
-// The user's node that a primitive came from, for messages and plans. Either may be NULL.
+// The user's node that a primitive came from, for messages and plans. Either text may be NULL.
 typedef struct {
     const char *name;
     const char *op;
+    Pin pin; // where the user wants it to run
 } Origin;
 
 typedef enum {
@@ -58,11 +59,12 @@ struct Value {
     Value *replacement;  // set by a rewrite; see rewrite.h
 };
 
-// Cuts a node's work along one label of its dimension rule, at multiples of `granule`.
-// All zeros means that it is not cut.
+// Cuts a node's work along one label of its dimension rule, at multiples of `granule`. Or else
+// it may give all of the work to one worker. All zeros means neither.
 typedef struct {
     int label;
     int64_t granule;
+    Pin pin;
 } Cut;
 
 struct Node {
@@ -166,6 +168,11 @@ static inline Node *made_by(const Value *value, const Primitive *primitive) {
 
 static inline bool is_cut(Cut cut) {
     return cut.granule > 0;
+}
+
+// The cut of an elementwise node whose result has this layout.
+static inline Cut cut_for_layout(Layout layout) {
+    return (Cut){layout.axis, layout.granule, layout.pin};
 }
 
 // Whether the node, or one at any depth of its regions, applies `primitive`.

@@ -31,7 +31,9 @@ static bool granule_is_valid(int64_t granule) {
     return granule >= 1 && granule <= MAX_TENSOR_BYTES;
 }
 
-static bool layout_fits(Layout layout, Type type) {
+static bool layout_fits(Layout layout, Type type, int workers) {
+    if (layout.kind == LAYOUT_PINNED)
+        return layout.pin.worker >= 0 && layout.pin.worker < workers;
     if (layout.kind == LAYOUT_SPLIT)
         return layout.axis >= 0 && layout.axis < type.shape.rank &&
                granule_is_valid(layout.granule);
@@ -63,7 +65,7 @@ static bool verify_definitions(Verifier *verifier, const Region *region, const N
             return REFUSE(verifier, "%s %d does not know where it is defined", role, i);
         if (!type_check(value->type, verifier->error))
             return FAIL_IN(verifier->error, "%s %d", role, i);
-        if (!layout_fits(value->layout, value->type))
+        if (!layout_fits(value->layout, value->type, verifier->program->workers))
             return REFUSE(verifier, "%s %d is %s, which cannot be %s", role, i,
                           type_text(value->type).text, layout_text(value->layout).text);
         if (!place_exists(verifier->program, value->place))

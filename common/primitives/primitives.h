@@ -124,7 +124,8 @@
     X(all_reduce)     /* partial to replicated */                                                  \
     X(reduce_scatter) /* partial to split */                                                       \
     X(all_gather)     /* split to replicated */                                                    \
-    X(all_to_all)     /* split to split */
+    X(all_to_all)     /* split to split */                                                         \
+    X(send)           /* to or from pinned */
 
 #define GROUP_PRIMITIVES(X)                                                                        \
     /* (x...) {shape, axes} with one region: one generated kernel, which loops over `shape` and */ \

@@ -13,15 +13,21 @@ Layout layout_partial(Combiner combiner) {
     return (Layout){.kind = LAYOUT_PARTIAL, .combiner = combiner};
 }
 
+Layout layout_pinned(int worker) {
+    return (Layout){.kind = LAYOUT_PINNED, .pin = {true, worker}};
+}
+
 bool layout_equal(Layout a, Layout b) {
     return a.kind == b.kind && a.axis == b.axis && a.granule == b.granule &&
-           a.combiner == b.combiner;
+           a.combiner == b.combiner && pins_equal(a.pin, b.pin);
 }
 
 ShortText layout_text(Layout layout) {
     ShortText out = {"replicated"};
     if (layout.kind == LAYOUT_PARTIAL)
         snprintf(out.text, sizeof out.text, "partial(%s)", combiner_name(layout.combiner));
+    else if (layout.kind == LAYOUT_PINNED)
+        snprintf(out.text, sizeof out.text, "worker(%d)", layout.pin.worker);
     else if (layout.kind == LAYOUT_SPLIT && layout.granule == 1)
         snprintf(out.text, sizeof out.text, "split(%d)", layout.axis);
     else if (layout.kind == LAYOUT_SPLIT)
@@ -42,11 +48,13 @@ Box layout_box(Dims shape, Layout layout, int rank, int workers) {
     Box box = box_whole(shape);
     if (layout.kind == LAYOUT_SPLIT)
         box.at[layout.axis] = shard_range(shape.at[layout.axis], layout.granule, rank, workers);
+    else if (!pin_admits(layout.pin, rank))
+        box.at[0] = (Range){0, 0};
     return box;
 }
 
 Dims layout_storage(Dims shape, Layout layout, int workers) {
-    Box largest = layout_box(shape, layout, 0, workers);
+    Box largest = layout_box(shape, layout, layout.pin.worker, workers);
     return box_shape(&largest);
 }
 

@@ -1,5 +1,6 @@
 #include "master/import/frame.h"
 
+#include "master/import/device.h"
 #include "master/ops/signature.h"
 
 static const Graph *graph_of(const Frame *frame) {
@@ -14,7 +15,8 @@ static Op op_for(Frame *frame, Builder *b, const GraphNode *node) {
                 .attributes = node_attributes(node, frame->attributes),
                 .state = frame->importer->state,
                 .frame = frame,
-                .caller = frame->caller};
+                .caller = frame->caller,
+                .pin = frame->pin};
 }
 
 static Edge *find_edge(Frame *frame, Builder *b, Source source) {
@@ -62,6 +64,11 @@ static void lower_node(Frame *frame, Builder *b, int id) {
             return;
         }
         op.inputs.at[op.inputs.count++] = *input;
+    }
+    if (!device_pin(node->def->device, &op.pin, b->error)) {
+        op_add_context(b->error, op.name, op.spec->name, op.inputs);
+        b->failed = true;
+        return;
     }
     op_apply(&op);
     frame->outputs[id] = op.outputs;
@@ -122,8 +129,9 @@ static Edges call(Importer *importer, Builder *b, const char *name, const AttrMa
                       function->def->signature->n_input_arg, arguments.count);
     if (!function || b->failed)
         return (Edges){0};
-    Frame frame = {importer, itinerary_of(importer, function, b->error), attributes, b->origin.name,
-                   .function = name};
+    Frame frame = {importer,         itinerary_of(importer, function, b->error),
+                   attributes,       b->origin.name,
+                   .function = name, b->origin.pin};
     if (!frame.itinerary) {
         error_add_context(b->error, "function '%.200s'", name);
         b->failed = true;

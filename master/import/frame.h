@@ -23,6 +23,7 @@ struct Frame {
     Edges *outputs;            // for each node; none if it has not run
     Edges *feeds;              // NULL, or for each node the outputs that are fed
     const char *function;      // its name; NULL for the graph itself
+    Pin pin;                   // the caller's
 };
 
 // Lowers the stops from `first` to `end`. Failures stick to the builder.

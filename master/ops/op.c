@@ -1,6 +1,7 @@
 // Applying an op, refusing one, and giving its outputs.
 #include "master/ops/op.h"
 
+#include "common/ir/evaluate.h"
 #include "master/ops/host.h"
 #include "master/ops/signature.h"
 
@@ -51,12 +52,33 @@ static const char *path_of(const Op *op) {
 
 bool op_apply(Op *op) {
     Origin outer = op->b->origin;
-    op->b->origin = (Origin){path_of(op), op->spec->name};
+    op->b->origin = (Origin){path_of(op), op->spec->name, op->pin};
     lower(op);
     op->b->origin = outer;
     if (op->b->failed)
         op_add_context(op->b->error, op->name, op->spec->name, op->inputs);
     return !op->b->failed;
+}
+
+// Loops are analysed by what their bodies pass on, and a tensor with run-time sizes is more than
+// its buffer. Those are left to move when a pinned node reads them.
+Edge op_moved(Op *op, Edge edge, Pin pin) {
+    Builder *b = op->b;
+    if (!pin.is_set || edge.kind != EDGE_TENSOR || edge.tensor->sizes ||
+        b->region != b->program->main)
+        return edge;
+    Value *x = edge.tensor;
+    // A small constant may be a shape, and so must stay known.
+    const Tensor *known =
+        dims_product(shape_of(x)) <= 2 * MAX_RANK ? value_constant(b->program, x) : NULL;
+    if (!known && x->node && x->node->primitive->class == CLASS_ELEMENTWISE &&
+        pins_equal(x->node->origin.pin, pin))
+        return edge;
+    Pin own = b->origin.pin;
+    b->origin.pin = pin;
+    x = known ? build_constant(b, known) : build_unary(b, &prim_copy, x);
+    b->origin.pin = own;
+    return tensor_edge(x);
 }
 
 static Value *fail_with(Op *op, const char *format, va_list arguments) {

@@ -59,7 +59,7 @@ typedef struct {
     const Primitive *primitive;
     Value *(*unary)(Builder *b, Value *x);
     Value *(*binary)(Builder *b, Value *x, Value *y);
-    int variant; // such as a combiner, or a number of spatial axes
+    int variant;        // such as a combiner, or a number of spatial axes
     const void *detail; // whatever else it needs
 } OpSpec;
 
@@ -85,10 +85,14 @@ struct Op {
     State *state;
     Frame *frame;
     const char *caller; // the path of the node that called its function, or NULL
+    Pin pin;
 };
 
 // Checks the number of inputs, lowers the op and fills `outputs`.
 bool op_apply(Op *op);
+
+// For ops that hand on a tensor without computing: the same, but on the worker that `pin` names.
+Edge op_moved(Op *op, Edge edge, Pin pin);
 
 // Puts "node 'NAME' (OP of INPUT TYPES)" before a message.
 void op_add_context(Error *error, const char *name, const char *op, Edges inputs);

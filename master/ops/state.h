@@ -28,6 +28,7 @@ struct Resource {
     // Variables.
     DType dtype;                   // as declared; DTYPE_NONE for strings
     PartialShape shape;            // as declared
+    Pin pin;                       // as declared
     Value *stored;                 // the program's input for it, if it had a value before this step
     const Strings *stored_strings; // or the strings that it had
 };

@@ -54,7 +54,8 @@ static bool same_regions(const Sharing *sharing, const Region *a, const Region *
 }
 
 static bool same_nodes(const Sharing *sharing, const Node *a, const Node *b) {
-    if (a->primitive != b->primitive || a->regions.count != b->regions.count)
+    if (a->primitive != b->primitive || a->regions.count != b->regions.count ||
+        (a->primitive != &prim_constant && !pins_equal(a->origin.pin, b->origin.pin)))
         return false;
     if (!same_uses(sharing, a->operands, b->operands) &&
         !(commutes(b) &&

@@ -9,11 +9,12 @@
 
 enum {
     ROUNDS = 3,
-MOST_READERS_FOR_EACH_CHANGE = 256,
+    MOST_READERS_FOR_EACH_CHANGE = 256,
 };
 
 // Breaks ties towards holding less, and towards outer axes, whose shards are contiguous.
 static const double HOLDING_SECONDS_PER_BYTE = 1e-13;
+static const double PINNED_HOLDING_FACTOR = 0.9;
 static const double INNER_AXIS_FACTOR = 1.05;
 
 static const double FEEDING_SECONDS_PER_BYTE = 5e-11;
@@ -87,10 +88,12 @@ static double link_seconds(const Search *search, const Link *link) {
     Layout moved = layout_for_readers(link, has);
     double seconds = (link->is_feed ? FEEDING_SECONDS_PER_BYTE : HOLDING_SECONDS_PER_BYTE) *
                      (double)layout_bytes(type, has, target->workers);
+    if (has.kind == LAYOUT_PINNED)
+        seconds *= PINNED_HOLDING_FACTOR;
     if (!layout_equal(has, moved))
         seconds += transfer_seconds(transfer_bytes(type, has, moved, target->workers), target);
-    // Whoever fetches a split value has to collect it.
-    if (moved.kind == LAYOUT_SPLIT && link->readers.count > 0 &&
+    // Whoever fetches a split or pinned value has to collect it.
+    if (moved.kind != LAYOUT_REPLICATED && link->readers.count > 0 &&
         !link->readers.at[link->readers.count - 1].site)
         seconds += transfer_seconds(0, target);
     return seconds * link->weight;
@@ -131,7 +134,8 @@ static bool is_slow_to_price(Search *search, Changes changes) {
         const Site *site = changes.at[i].site;
         for (int l = 0; l < site->links.count; l++) {
             Link *link = site->links.at[l];
-            if (link->visit != search->visit && link->source.site != site && is_cut(link->source.site->cut))
+            if (link->visit != search->visit && link->source.site != site &&
+                is_cut(link->source.site->cut))
                 readers += link->readers.count;
             link->visit = search->visit;
         }
@@ -140,8 +144,8 @@ static bool is_slow_to_price(Search *search, Changes changes) {
 }
 
 static double gain_of(Search *search, Changes changes) {
-if (is_slow_to_price(search, changes))
-return 0;
+    if (is_slow_to_price(search, changes))
+        return 0;
     double before = local_seconds(search, changes);
     swap_cuts(changes);
     double after = local_seconds(search, changes);
@@ -199,7 +203,7 @@ static void form_classes(Search *search) {
     }
     for (int s = 0; s < sites->sites.count; s++) {
         Site *site = sites->sites.at[s];
-        for (int label = 0; !site->pinned && label < site->rule->extents.rank; label++) {
+        for (int label = 0; !site->fixed && label < site->rule->extents.rank; label++) {
             Changes *members = &class_of(search, site, label)->members;
             bool listed = members->count > 0 && members->at[members->count - 1].site == site;
             if (label_is_divisible(site->rule, label) && !listed)
@@ -241,14 +245,34 @@ static bool try_classes(Search *search) {
     return changed;
 }
 
+// A site may join a neighbour that is pinned, to save sending what lies between them.
+static bool try_pins(Search *search, Site *site) {
+    if (site->fixed || (site->node && site->node->primitive == &prim_constant))
+        return false;
+    Cut pinned = {0};
+    bool changed = false;
+    for (int l = 0; l < site->links.count; l++) {
+        const Link *link = site->links.at[l];
+        bool makes = link->source.site == site && link->readers.count > 0;
+        const Site *neighbour = makes ? link->readers.at[0].site : link->source.site;
+        if (!neighbour || !neighbour->cut.pin.is_set || pins_equal(neighbour->cut.pin, pinned.pin))
+            continue;
+        pinned = neighbour->cut;
+        changed |= apply_if_better(search, (Changes){&(Change){site, pinned}, 1});
+    }
+    return changed;
+}
+
 // Backwards, so that a split spreads from a reader to all that feeds it in one sweep.
 static bool try_sites(Search *search) {
     bool changed = false;
     for (int s = search->sites->sites.count - 1; s >= 0; s--) {
         Site *site = search->sites->sites.at[s];
         Changes one = {&(Change){site}, 1};
-        changed |= !site->pinned && is_cut(site->cut) && apply_if_better(search, one);
-        for (int label = 0; !site->pinned && label < site->rule->extents.rank; label++) {
+        changed |= !site->fixed && (is_cut(site->cut) || site->cut.pin.is_set) &&
+                   apply_if_better(search, one);
+        changed |= try_pins(search, site);
+        for (int label = 0; !site->fixed && label < site->rule->extents.rank; label++) {
             if (!label_is_divisible(site->rule, label))
                 continue;
             Cut aligned = one.at->cut = class_cut(search, site, label);

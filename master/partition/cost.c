@@ -45,6 +45,11 @@ double byte_seconds(double working_set_bytes) {
 double transfer_bytes(Type type, Layout from, Layout to, int workers) {
     double held = (double)layout_bytes(type, from, workers);
     double others = workers - 1;
+    if (from.kind == LAYOUT_PINNED && to.kind != LAYOUT_REPLICATED)
+        return to.kind == LAYOUT_SPLIT ? held * others / workers : held;
+    // The busiest worker is the one that sends to all, or receives from all.
+    if (from.kind == LAYOUT_PINNED || to.kind == LAYOUT_PINNED)
+        return held * others;
     if (from.kind == LAYOUT_SPLIT)
         return to.kind == LAYOUT_SPLIT ? held * others / workers : held * others;
     return (to.kind == LAYOUT_SPLIT ? 1 : 2) * held * others / workers;

@@ -16,6 +16,6 @@ double arithmetic_seconds(const Node *node, const DimRule *rule);
 // For reading or writing one byte of a working set of this size.
 double byte_seconds(double working_set_bytes);
 
-// From partial or split, to replicated or split.
+// From any layout but replicated, to any but partial.
 double transfer_bytes(Type type, Layout from, Layout to, int workers);
 double transfer_seconds(double bytes, const Target *target);

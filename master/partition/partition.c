@@ -20,17 +20,22 @@ static Value *append_move(Program *program, Region *region, const Primitive *pri
     return result;
 }
 
-// Each value is moved at most once, as soon as it is made.
-static void serve_readers(Partitioner *p, Region *region, Values values) {
+static const Primitive *collective_between(Layout from, Layout to) {
     static const Primitive *const collectives[2][2] = {{&prim_all_gather, &prim_all_to_all},
                                                        {&prim_all_reduce, &prim_reduce_scatter}};
+    if (from.kind == LAYOUT_PINNED || to.kind == LAYOUT_PINNED)
+        return &prim_send;
+    return collectives[from.kind == LAYOUT_PARTIAL][to.kind == LAYOUT_SPLIT];
+}
+
+// Each value is moved at most once, as soon as it is made.
+static void serve_readers(Partitioner *p, Region *region, Values values) {
     for (int i = 0; i < values.count; i++) {
         Value *x = values.at[i];
         Layout to = layout_for_readers(&p->sites->links[x->id], x->layout);
         if (!layout_equal(to, x->layout))
-            p->moved[x->id] = append_move(
-                p->program, region,
-                collectives[x->layout.kind == LAYOUT_PARTIAL][to.kind == LAYOUT_SPLIT], x, to);
+            p->moved[x->id] =
+                append_move(p->program, region, collective_between(x->layout, to), x, to);
     }
 }
 
@@ -44,7 +49,7 @@ static Value *exactly(Partitioner *p, Region *region, Value *x, Layout wanted) {
     if (layout_equal(x->layout, wanted))
         return x;
     Value *part = append_move(p->program, region, &prim_copy, x, wanted);
-    part->node->split = (Cut){wanted.axis, wanted.granule};
+    part->node->split = cut_for_layout(wanted);
     return part;
 }
 
@@ -105,6 +110,24 @@ static void partition_region(Partitioner *p, Region *region) {
         LIST_PUSH(p->program->arena, &region->nodes, node);
         serve_readers(p, region, node->results);
     }
+}
+
+bool check_pins(const Region *region, int workers, Error *error) {
+    for (int n = 0; n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        if (node->origin.pin.worker >= workers) {
+            error_set(error, ERROR_INVALID,
+                      "its device is /job:rank/task:%d, but the last worker is task %d; "
+                      "choose another task, or start more workers",
+                      node->origin.pin.worker, workers - 1);
+            error_add_origin(error, node->origin);
+            return false;
+        }
+        for (int r = 0; r < node->regions.count; r++)
+            if (!check_pins(node->regions.at[r], workers, error))
+                return false;
+    }
+    return true;
 }
 
 bool partition(Program *program, const Target *target, Error *error G_GNUC_UNUSED) {

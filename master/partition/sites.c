@@ -42,6 +42,7 @@ static void add_control(Sites *sites, const Node *node, double weight) {
     double inner_weight = loops ? weight * LOOP_WEIGHT : weight;
     End decider = held_by(add_holder(sites, NO_DIMS));
     End *passed = ARENA_ARRAY(sites->arena, End, node->operands.count);
+    decider.site->fixed = true;
     add_reader(sites, node->operands.at[0], decider);
     for (int i = 1; i < node->operands.count; i++) {
         passed[i] = held_by(add_holder(sites, operand_type(node, i).shape));
@@ -73,6 +74,9 @@ static void add_region(Sites *sites, const Region *region, double weight) {
         }
         const DimRule *rule = dim_rule_of(sites->arena, node);
         Site *site = sites->node_sites[node->id] = add_site(sites, node, rule, weight);
+        // A constant is part of the program, which every worker has.
+        site->cut.pin = node->primitive == &prim_constant ? (Pin){0} : node->origin.pin;
+        site->fixed = site->cut.pin.is_set;
         for (int i = 0; i < node->operands.count; i++)
             add_reader(sites, node->operands.at[i], (End){site, &rule->operands[i]});
         for (int i = 0; i < node->results.count; i++)
@@ -92,9 +96,9 @@ Sites *sites_of(Arena *arena, const Program *program, const Target *target) {
     for (int i = 0; i < main->parameters.count; i++) {
         Value *input = main->parameters.at[i];
         Site *holder = add_holder(sites, input->type.shape);
-        holder->pinned = program->inputs.at[i].pinned;
-        if (holder->pinned && input->layout.kind == LAYOUT_SPLIT)
-            holder->cut = (Cut){input->layout.axis, input->layout.granule};
+        holder->fixed = program->inputs.at[i].pinned;
+        if (holder->fixed)
+            holder->cut = cut_for_layout(input->layout);
         holders[i] = held_by(holder);
         add_source(sites, input, holders[i], 1);
         sites->links[input->id].is_feed = program->inputs.at[i].kind == PORT_FEED;

@@ -31,7 +31,7 @@ struct Site {
     const DimRule *rule;
     LIST(Link *) links;
     double weight;
-    bool pinned;
+    bool fixed; // its cut is given
     int id;
     Cut cut;
 };

@@ -6,7 +6,7 @@
 static Value *append_copy(Program *program, Region *region, Value *x) {
     Node *node =
         node_create(program, &prim_copy, NULL, VALUES(x), x->node ? x->node->origin : (Origin){0});
-    node->split = (Cut){x->layout.axis, x->layout.granule};
+    node->split = cut_for_layout(x->layout);
     LIST_PUSH(program->arena, &region->nodes, node);
     Value *copy = node_add_result(program, node, x->type);
     copy->layout = x->layout;

@@ -112,8 +112,7 @@ static bool decide(Fuser *fuser, Node *node) {
         Reading reading = fuser->readings[id];
         if (reading.root && can_inline(fuser, node, reading)) {
             fuser->inlined[id] = node;
-            fuser->costs[reading.root->id] +=
-                node->primitive->cost + node->operands.count;
+            fuser->costs[reading.root->id] += node->primitive->cost + node->operands.count;
             note_reading(fuser, node, reading);
             if (!reading.stored)
                 return false;
@@ -205,7 +204,7 @@ static bool copy_scatter_base(Builder *b, Node *node, void *context G_GNUC_UNUSE
         Layout layout = node_result(node)->layout;
         *base = build(b, &prim_copy, NULL, VALUES(*base));
         (*base)->layout = layout;
-        (*base)->node->split = (Cut){layout.axis, layout.granule};
+        (*base)->node->split = cut_for_layout(layout);
     }
     return false;
 }

@@ -37,7 +37,7 @@ static Loops *loops_of(Arena *arena, const Node *node) {
 }
 
 static bool cuts_equal(Cut a, Cut b) {
-    return a.granule == b.granule && (!is_cut(a) || a.label == b.label);
+    return a.granule == b.granule && pins_equal(a.pin, b.pin) && (!is_cut(a) || a.label == b.label);
 }
 
 // An accumulation that something follows cannot be cut, so there must be enough else to cut.

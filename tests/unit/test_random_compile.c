@@ -40,6 +40,18 @@ START_TEST(compiling_keeps_the_meaning) {
 }
 END_TEST
 
+static bool run_pinned(void *context, Program *program, const Bindings *inputs, Arena *arena,
+                       Tensors *outputs, Error *error) {
+    pin_at_random(program, ((const Target *)context)->workers);
+    return run_compiled(context, program, inputs, arena, outputs, error);
+}
+
+START_TEST(pinning_keeps_the_meaning) {
+    ck_assert_int_eq(count_disagreements(seed_range(SEEDS), run_pinned, &targets[1]), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, compiling_keeps_the_meaning, 0, G_N_ELEMENTS(targets));
+    tcase_add_test(tests, pinning_keeps_the_meaning);
 }

@@ -97,11 +97,6 @@ void exchange_finish(Exchange *exchange) {
     }
 }
 
-// A split with a single granule, which falls to rank 0.
-static Layout layout_on_master(Dims shape) {
-    return layout_split(0, MAX(1, shape.at[0]));
-}
-
 static bool shuffle_once(Cluster *cluster, const Transfer *transfer, Dims target_shape,
                          const void *source, void *target, Error *error) {
     g_autoptr(Arena) arena = arena_create();
@@ -116,12 +111,12 @@ static bool shuffle_once(Cluster *cluster, const Transfer *transfer, Dims target
 
 bool exchange_scatter(Cluster *cluster, Type type, Layout layout, const void *whole, void *shard,
                       Error *error) {
-    Transfer transfer = {type, layout_on_master(type.shape), layout};
+    Transfer transfer = {type, layout_pinned(0), layout};
     return shuffle_once(cluster, &transfer, type.shape, whole, shard, error);
 }
 
 bool exchange_gather(Cluster *cluster, Type type, Layout layout, const void *shard, Dims shape,
                      void *whole, Error *error) {
-    Transfer transfer = {type, layout, layout_on_master(shape)};
+    Transfer transfer = {type, layout, layout_pinned(0)};
     return shuffle_once(cluster, &transfer, shape, shard, whole, error);
 }

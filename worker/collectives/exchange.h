@@ -1,9 +1,10 @@
-// Changes of layout: all-reduce, reduce-scatter, all-gather and all-to-all.
+// Changes of layout: all-reduce, reduce-scatter, all-gather, all-to-all, and sending to or from
+// a single worker.
 #pragma once
 
 #include "worker/collectives/cluster.h"
 
-// From partial or split, to replicated or split.
+// From any layout but replicated, to any but partial.
 typedef struct {
     Type type;
     Layout from;
@@ -26,8 +27,8 @@ void exchange_free(Exchange *exchange);
 void exchange_start(Exchange *exchange, void *const *sources, void *const *targets);
 void exchange_finish(Exchange *exchange);
 
-// Moves a split tensor between its shards and `whole`, which only rank 0 gives. Gathering takes
-// the leading part of the tensor that has `shape`. Both fail on all ranks or on none.
+// Moves a split or pinned tensor between its shards and `whole`, which only rank 0 gives. Gathering
+// takes the leading part of the tensor that has `shape`. Both fail on all ranks or on none.
 bool exchange_scatter(Cluster *cluster, Type type, Layout layout, const void *whole, void *shard,
                       Error *error);
 bool exchange_gather(Cluster *cluster, Type type, Layout layout, const void *shard, Dims shape,

@@ -117,6 +117,10 @@ static int64_t place_pieces(Shuffle *shuffle, char *buffer) {
 
 Shuffle *shuffle_create(Cluster *cluster, Team team, const Transfer *transfer, Dims target_shape,
                         Arena *arena, Error *error) {
+    // As a vector, a scalar has a box that can be empty.
+    Transfer vector = {{transfer->type.dtype, DIMS(1)}, transfer->from, transfer->to};
+    if (target_shape.rank == 0)
+        return shuffle_create(cluster, team, &vector, vector.type.shape, arena, error);
     Type target = {transfer->type.dtype, target_shape};
     Shuffle *shuffle = ARENA_NEW(arena, Shuffle);
     *shuffle = (Shuffle){

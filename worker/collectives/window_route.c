@@ -17,6 +17,8 @@ struct WindowRoute {
 
 // The bytes of a row-major tensor that `rank` holds, given that they are contiguous.
 static Range bytes_held(Type type, Layout layout, int rank, int workers) {
+    if (!pin_admits(layout.pin, rank))
+        return (Range){0, 0};
     Box box = layout_box(type.shape, layout, rank, workers);
     Dims start = box_start(&box);
     int64_t first = dims_offset(type.shape, &start) * dtype_bytes(type.dtype);

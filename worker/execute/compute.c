@@ -262,12 +262,16 @@ Instruction *assemble_compute(Assembler *a, const Node *node, Error *error) {
         nodes = node->regions.at[0]->nodes;
         c->parts_per_cell = MAX(node->attributes->count, 1);
     }
-    for (int n = 0; n < nodes.count; n++)
-        if (nodes.at[n]->primitive->class != CLASS_VIEW && !add_task(a, c, nodes.at[n], error))
+    for (int n = 0; n < nodes.count; n++) {
+        const Node *member = nodes.at[n];
+        bool runs =
+            member->primitive->class != CLASS_VIEW && pin_admits(member->split.pin, a->rank);
+        if (runs && !add_task(a, c, member, error))
             return NULL;
+    }
     if (c->tasks.count == 1)
         c->instruction.label = c->tasks.at[0].label;
-    else
+    else if (c->tasks.count > 1)
         c->instruction = (Instruction){run_stage, label_create(a, node, (Event){EVENT_STAGE})};
     c->cells = MAX(divide_up(c->parts, c->parts_per_cell), 1);
     a->partial_bytes = MAX(a->partial_bytes, (c->cells - 1) * c->cell_bytes);

@@ -122,7 +122,9 @@ static bool finish_collective(Instruction *instruction, Executor *executor,
     const Recorder *recorder = executor->recorder;
     for (int i = 0; c->started && is_logging(recorder) && i < c->node->operands.count; i++) {
         Event record = recorder_stamp(recorder, c->records[i], c->started);
-        journal_add(recorder->log, &record);
+        if (record.from == EVERY_RANK || record.to == EVERY_RANK || record.from == record.rank ||
+            record.to == record.rank)
+            journal_add(recorder->log, &record);
     }
     return true;
 }
@@ -158,9 +160,12 @@ static void release_exchange(void *exchange) {
 
 static Event record_of_transfer(const Assembler *a, const Node *node, int operand) {
     const char *name = value_origin(a->program, node->operands.at[operand]).name;
-    return (Event){EVENT_COLLECTIVE, .from = EVERY_RANK,
-                   .to = EVERY_RANK, .bytes = type_bytes(operand_type(node, operand)),
-                   .name = name,     .op = node->primitive->name};
+    return (Event){EVENT_COLLECTIVE,
+                   .from = holder_of(node->operands.at[operand]->layout),
+                   .to = holder_of(node->results.at[operand]->layout),
+                   .bytes = type_bytes(operand_type(node, operand)),
+                   .name = name,
+                   .op = node->primitive->name};
 }
 
 // A trace shows the two halves, between which the worker computes.
@@ -258,7 +263,8 @@ static bool add_node(Sequence *s, const Node *node, Error *error) {
         s->checked = false;
     }
     s->checked |= node_contains(node, &prim_check);
-    if (primitive->class == CLASS_VIEW || primitive == &prim_constant || primitive == &prim_keep)
+    if (primitive->class == CLASS_VIEW || primitive == &prim_constant || primitive == &prim_keep ||
+        !pin_admits(node->split.pin, s->assembler->rank))
         return true;
     if (primitive->class == CLASS_COLLECTIVE)
         return add_collective(s, node, error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/events/journal.h"
+#include "common/tensor/layout.h"
 
 #include <stdatomic.h>
 
@@ -22,6 +23,11 @@ void recorder_free(Recorder *recorder);
 
 static inline bool is_logging(const Recorder *recorder) {
     return atomic_load_explicit(&recorder->logging, memory_order_relaxed);
+}
+
+// For an event's `from` or `to`.
+static inline int holder_of(Layout layout) {
+    return layout.pin.is_set ? layout.pin.worker : EVERY_RANK;
 }
 
 // The event, as one of this worker's current step that lasted from `start` until now.

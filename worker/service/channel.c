@@ -103,6 +103,8 @@ Dims order_shape(const Order *order) {
 }
 
 Layout order_layout(const Order *order) {
+    if (order->pinned)
+        return layout_pinned(order->pinned_worker);
     return order->split_granule > 0 ? layout_split(order->split_axis, order->split_granule)
                                     : (Layout){LAYOUT_REPLICATED};
 }
@@ -115,4 +117,6 @@ void order_set_shape(Order *order, Dims *shape) {
 void order_set_layout(Order *order, Layout layout) {
     order->split_axis = layout.axis;
     order->split_granule = layout.granule;
+    order->pinned = layout.pin.is_set;
+    order->pinned_worker = layout.pin.worker;
 }

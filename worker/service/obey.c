@@ -51,9 +51,10 @@ static void record(const Store *store, const Duty *duty, const Order *order, int
     if (shard) {
         event.bytes = type_bytes(shard->type);
         event.name = recorder->subject ? recorder->subject : event.name;
-        if (event.from == EVERY_RANK && event.to != EVERY_RANK &&
-            shard->layout.kind == LAYOUT_REPLICATED)
-            event.from = 0;
+        if (event.from != EVERY_RANK)
+            event.to = holder_of(shard->layout);
+        else if (event.to != EVERY_RANK)
+            event.from = shard->layout.kind == LAYOUT_REPLICATED ? 0 : holder_of(shard->layout);
     }
     if (recorder->tracing)
         journal_add(recorder->trace, &event);

@@ -21,7 +21,7 @@ static bool keep_if(bool ok, Store *store, Handle handle, Shard *shard) {
 }
 
 static bool distribute(Store *store, const Shard *shard, const void *whole, Error *error) {
-    if (shard->layout.kind == LAYOUT_SPLIT)
+    if (shard->layout.kind != LAYOUT_REPLICATED)
         return exchange_scatter(store->cluster, shard->type, shard->layout, whole, shard->data,
                                 error);
     if (whole)
@@ -101,7 +101,7 @@ bool obey_get(Store *store, const Order *order, void *whole, Error *error) {
     if (!shard)
         return false;
     Dims shape = order_shape(order);
-    if (shard->layout.kind == LAYOUT_SPLIT)
+    if (shard->layout.kind != LAYOUT_REPLICATED)
         return exchange_gather(store->cluster, shard->type, shard->layout, shard->data, shape,
                                whole, error);
     if (whole) {
@@ -123,8 +123,10 @@ bool obey_write_npy(Store *store, const Order *order, G_GNUC_UNUSED void *whole,
         return false;
     View view = shard_view(store, shard);
     Box box = box_intersect(shard_box(store, shard), box_whole(type.shape));
-    bool writes =
-        (is_master || shard->layout.kind == LAYOUT_SPLIT) && dims_product(box_shape(&box)) > 0;
+    bool owns = shard->layout.kind == LAYOUT_REPLICATED
+                    ? is_master
+                    : pin_admits(shard->layout.pin, cluster_rank(store->cluster));
+    bool writes = owns && dims_product(box_shape(&box)) > 0;
     return all_succeed(store, !writes || npy_write_box(order->text, type, &view, &box, error),
                        error);
 }

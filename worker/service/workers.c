@@ -125,25 +125,29 @@ static bool commission(Workers *workers, Order *order, void *whole, Handle *out,
     return true;
 }
 
-static bool check_layout(Type type, Layout layout, Error *error) {
-    if (layout.kind == LAYOUT_REPLICATED || (layout.kind == LAYOUT_SPLIT && layout.axis >= 0 &&
-                                             layout.axis < type.shape.rank && layout.granule > 0))
+static bool check_layout(const Workers *workers, Type type, Layout layout, Error *error) {
+    bool splits = layout.kind == LAYOUT_SPLIT && layout.axis >= 0 &&
+                  layout.axis < type.shape.rank && layout.granule > 0;
+    bool pins = layout.kind == LAYOUT_PINNED && layout.pin.worker >= 0 &&
+                layout.pin.worker < workers->shape.workers;
+    if (layout.kind == LAYOUT_REPLICATED || splits || pins)
         return true;
     return FAIL(error, ERROR_INVALID, "%s cannot be stored as %s", type_text(type).text,
                 layout_text(layout).text);
 }
 
-static bool describe_tensor(Order *order, Type *type, Layout layout, Error *error) {
+static bool describe_tensor(const Workers *workers, Order *order, Type *type, Layout layout,
+                            Error *error) {
     order->dtype = (int32_t)type->dtype;
     order_set_shape(order, &type->shape);
     order_set_layout(order, layout);
-    return type_check(*type, error) && check_layout(*type, layout, error);
+    return type_check(*type, error) && check_layout(workers, *type, layout, error);
 }
 
 bool workers_put(Workers *workers, const Tensor *tensor, Layout layout, Handle *out, Error *error) {
     Order order = order_for(SHOAL__ORDER__KIND__PUT, 0);
     Type type = tensor->type;
-    return describe_tensor(&order, &type, layout, error) &&
+    return describe_tensor(workers, &order, &type, layout, error) &&
            commission(workers, &order, tensor->data, out, error);
 }
 
@@ -151,7 +155,7 @@ bool workers_read_npy(Workers *workers, const char *path, Type type, Layout layo
                       Error *error) {
     Order order = order_for(SHOAL__ORDER__KIND__READ_NPY, 0);
     order.text = (char *)path;
-    return describe_tensor(&order, &type, layout, error) &&
+    return describe_tensor(workers, &order, &type, layout, error) &&
            commission(workers, &order, NULL, out, error);
 }
 
@@ -163,7 +167,7 @@ bool workers_read_saved(Workers *workers, const SavedTensor *saved, Layout layou
     order.key = (char *)saved->key;
     order.offset = saved->offset;
     order.checksum = saved->checksum;
-    return describe_tensor(&order, &type, layout, error) &&
+    return describe_tensor(workers, &order, &type, layout, error) &&
            commission(workers, &order, NULL, out, error);
 }
 
@@ -189,7 +193,7 @@ Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, E
     Order order = order_for(SHOAL__ORDER__KIND__GET, tensor);
     order_set_shape(&order, &shape);
     // The master holds all of a replicated tensor, so the others need not wake.
-    if (shard->layout.kind == LAYOUT_SPLIT)
+    if (shard->layout.kind != LAYOUT_REPLICATED)
         channel_send(workers->channel, &order);
     return obey(workers->store, &order, result->data, error) ? result : NULL;
 }
@@ -206,7 +210,8 @@ bool workers_relayout(Workers *workers, Handle tensor, Layout layout, Error *err
     const Shard *shard = store_shard(workers->store, tensor, error);
     Order order = order_for(SHOAL__ORDER__KIND__RELAYOUT, tensor);
     order_set_layout(&order, layout);
-    return shard && check_layout(shard->type, layout, error) && give(workers, &order, NULL, error);
+    return shard && check_layout(workers, shard->type, layout, error) &&
+           give(workers, &order, NULL, error);
 }
 
 bool workers_load(Workers *workers, const Program *program, Handle *out, Error *error) {

@@ -60,6 +60,11 @@ static bool parse_layout(Scanner *scanner, Layout *layout) {
                (!scan_accept(scanner, '/') || scan_integer(scanner, &layout->granule)) &&
                scan_symbol(scanner, ')');
     }
+    if (scan_accept_word(scanner, "worker")) {
+        *layout = layout_pinned(0);
+        return scan_symbol(scanner, '(') && scan_count(scanner, &layout->pin.worker) &&
+               scan_symbol(scanner, ')');
+    }
     if (scan_accept_word(scanner, "partial")) {
         *layout = layout_partial(COMBINE_NONE);
         return scan_symbol(scanner, '(') && scan_combiner(scanner, &layout->combiner) &&
@@ -125,6 +130,11 @@ static bool parse_cut(Scanner *scanner, Cut *cut) {
            scan_symbol(scanner, '/') && scan_integer(scanner, &cut->granule);
 }
 
+static bool parse_pin(Scanner *scanner, Pin *pin) {
+    pin->is_set = true;
+    return scan_symbol(scanner, '=') && scan_count(scanner, &pin->worker);
+}
+
 // One attribute or annotation.
 static bool parse_setting(Scanner *scanner, Node *node, Attributes *attributes) {
     for (int i = 0; i < attribute_field_count; i++)
@@ -132,6 +142,10 @@ static bool parse_setting(Scanner *scanner, Node *node, Attributes *attributes) 
             return parse_attribute(scanner, &attribute_fields[i], attributes);
     if (scan_accept_word(scanner, "split"))
         return parse_cut(scanner, &node->split);
+    if (scan_accept_word(scanner, "worker"))
+        return parse_pin(scanner, &node->split.pin);
+    if (scan_accept_word(scanner, "task"))
+        return parse_pin(scanner, &node->origin.pin);
     if (scan_accept_word(scanner, "block"))
         return parse_cut(scanner, &node->block);
     if (scan_accept_word(scanner, "node"))

@@ -149,6 +149,11 @@ static void put_cut(GString *out, const char *before, Cut cut) {
     put_integer(out, "/", cut.granule);
 }
 
+static void put_pin(GString *out, const char *before, Pin pin) {
+    if (pin.is_set)
+        put_integer(out, before, pin.worker);
+}
+
 // Types, each with its layout and place.
 static void put_descriptions(GString *out, Values values) {
     for (int i = 0; i < values.count; i++) {
@@ -221,9 +226,11 @@ static void put_node(Printer *printer, const Node *node) {
         if (attribute_is_set(node->attributes, &attribute_fields[i]))
             put_attribute(out, node->attributes, &attribute_fields[i]);
     put_cut(out, " split=", node->split);
+    put_pin(out, " worker=", node->split.pin);
     put_cut(out, " block=", node->block);
     put_quoted(out, " node=", node->origin.name);
     put_quoted(out, " op=", node->origin.op);
+    put_pin(out, " task=", node->origin.pin);
     put_descriptions(out, node->results);
     for (int i = 0; i < node->regions.count; i++)
         put_region(printer, node->regions.at[i]);

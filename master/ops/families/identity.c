@@ -7,7 +7,7 @@ enum {
 
 static Value *lower_identity(Op *op) {
     for (int i = 0; i < op->inputs.count; i++)
-        op_output_edge(op, op_input_edge(op, i));
+        op_output_edge(op, op_moved(op, op_input_edge(op, i), op->pin));
     return NULL;
 }
 

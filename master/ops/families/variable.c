@@ -16,6 +16,7 @@ static Value *lower_variable(Op *op) {
     op_require(op, held == DTYPE_NONE || held == dtype, "variable '%s' is %s already", name,
                dtype_name(held));
     variable->dtype = dtype;
+    variable->pin = op->pin;
     if (op_has(op, "shape"))
         variable->shape = op_shape(op, "shape");
     op_output_edge(op, (Edge){(EdgeKind)op->spec->variant, .resource = variable});
@@ -57,6 +58,7 @@ static Value *lower_assign(Op *op) {
                    "variable '%s' has the shape %s", variable->name,
                    partial_shape_text(shape).text);
     }
+    value = op_moved(op, value, variable->pin.is_set ? variable->pin : op->pin);
     variable_write(op->b, op->state, variable, value);
     return NULL;
 }

@@ -72,6 +72,8 @@ add_random(threads window 1 SHOAL_SEEDS=100:80 3 auto)
 add_random(avx2 window 1 "SHOAL_SEEDS=200:80;SHOAL_VECTORS=avx2" 3 auto)
 add_random(split window 3 SHOAL_SEEDS=300:80 1 always)
 add_random(avx2 tcp 3 "SHOAL_SEEDS=400:40;SHOAL_VECTORS=avx2" 2 always)
+add_random(pinned window 3 "SHOAL_SEEDS=500:50;SHOAL_PIN=1" 2 always)
+add_random(pinned tcp 2 "SHOAL_SEEDS=600:30;SHOAL_PIN=1" 1 auto)
 
 # The same bits from one worker, from two with threads, and from three.
 foreach(ranks 1 2 3)

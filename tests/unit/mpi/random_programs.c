@@ -3,6 +3,8 @@
 //   random_programs THREADS auto|always        compares with plain evaluation
 //   random_programs THREADS auto|always FILE   runs reproducibly on inexact data, and writes a
 //                                              digest of each output to FILE
+//
+// With SHOAL_PIN set, it pins nodes to workers at random.
 #include "master/compile.h"
 #include "tests/unit/support/random/random_program.h"
 #include "worker/worker.h"
@@ -76,6 +78,8 @@ static bool run_on_workers(void *context, Program *program, const Bindings *inpu
                            Tensors *outputs, Error *error) {
     const Cluster *cluster = context;
     Handle loaded;
+    if (g_getenv("SHOAL_PIN"))
+        pin_at_random(program, cluster->target.workers);
     if (!compile_program(program, &cluster->target, NULL, error) ||
         !workers_load(cluster->workers, program, &loaded, error))
         return false;

@@ -191,6 +191,24 @@ RandomProgram random_program(Recipe recipe) {
     return (RandomProgram){program, g.inputs, ulps, steps};
 }
 
+static void pin_region(Region *region, GRand *random, int workers, Pin *pin) {
+    for (int n = 0; n < region->nodes.count; n++) {
+        Node *node = region->nodes.at[n];
+        if (g_rand_int_range(random, 0, 4) == 0)
+            *pin = g_rand_int_range(random, 0, 3)
+                       ? (Pin){true, g_rand_int_range(random, 0, workers)}
+                       : (Pin){0};
+        node->origin.pin = *pin;
+        for (int r = 0; r < node->regions.count; r++)
+            pin_region(node->regions.at[r], random, workers, pin);
+    }
+}
+
+void pin_at_random(Program *program, int workers) {
+    g_autoptr(GRand) random = g_rand_new_with_seed((guint32)program->value_count);
+    pin_region(program->main, random, workers, &(Pin){0});
+}
+
 Range seed_range(int usual_count) {
     const char *chosen = g_getenv("SHOAL_SEEDS");
     if (!chosen)

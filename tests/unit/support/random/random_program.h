@@ -22,6 +22,10 @@ typedef struct {
 
 RandomProgram random_program(Recipe recipe);
 
+// Pins runs of the program's nodes to workers, and leaves others free. The choice depends only on
+// the program and the number of workers.
+void pin_at_random(Program *program, int workers);
+
 // Whether the generator has an entry for the primitive, and whether that says to generate it.
 bool primitive_is_listed(const Primitive *primitive);
 bool primitive_is_generated(const Primitive *primitive);
