@@ -1,7 +1,6 @@
 // Applying an op, refusing one, and giving its outputs.
 #include "master/ops/op.h"
 
-#include "common/ir/evaluate.h"
 #include "master/ops/host.h"
 #include "master/ops/signature.h"
 
@@ -67,18 +66,11 @@ Edge op_moved(Op *op, Edge edge, Pin pin) {
     if (!pin.is_set || edge.kind != EDGE_TENSOR || edge.tensor->sizes ||
         b->region != b->program->main)
         return edge;
-    Value *x = edge.tensor;
-    // A small constant may be a shape, and so must stay known.
-    const Tensor *known =
-        dims_product(shape_of(x)) <= 2 * MAX_RANK ? value_constant(b->program, x) : NULL;
-    if (!known && x->node && x->node->primitive->class == CLASS_ELEMENTWISE &&
-        pins_equal(x->node->origin.pin, pin))
-        return edge;
     Pin own = b->origin.pin;
     b->origin.pin = pin;
-    x = known ? build_constant(b, known) : build_unary(b, &prim_copy, x);
+    Value *moved = build_unary(b, &prim_copy, edge.tensor);
     b->origin.pin = own;
-    return tensor_edge(x);
+    return tensor_edge(moved);
 }
 
 static Value *fail_with(Op *op, const char *format, va_list arguments) {

@@ -95,6 +95,7 @@ static void add_region(Walk *walk, const Region *region) {
         const Node *node = region->nodes.at[n];
         add_text(walk->digest, node->primitive->name);
         add_text(walk->digest, node->origin.name);
+        add_number(walk->digest, node->origin.pin.is_set ? node->origin.pin.worker : -1);
         add_number(walk->digest, (int64_t)attributes_hash(node->attributes));
         add_uses(walk, node->operands);
         add_number(walk->digest, node->regions.count);

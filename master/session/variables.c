@@ -118,7 +118,9 @@ void variables_pin(const VariableStore *store, Program *program) {
     }
     for (int i = 0; i < program->outputs.count; i++) {
         int input = program_updated_input(program, i);
-        if (input >= 0 && !variables_find(store, program->inputs.at[input].name)->settled) {
+        const Variable *variable =
+            input >= 0 ? variables_find(store, program->inputs.at[input].name) : NULL;
+        if (variable && !variable->settled && variable->layout.kind != LAYOUT_PINNED) {
             program->inputs.at[input].pinned = false;
             program->main->parameters.at[input]->layout = (Layout){0};
         }

@@ -1,6 +1,6 @@
 // The variable store: the tensor that holds each variable's value, and the layout that it has.
 // The first assignment creates a variable, and the first program that updates it in place chooses
-// its lasting layout. Any other program takes it as it lies.
+// its lasting layout, unless it is pinned. Any other program takes it as it lies.
 #pragma once
 
 #include "master/session/resting.h"
@@ -13,7 +13,7 @@ typedef struct {
     Type type;
     Layout layout;
     Handle tensor;
-bool settled; // an update has chosen its layout
+    bool settled; // an update has chosen its layout
 
     // If it is at rest it has only these.
     HostValue resting;

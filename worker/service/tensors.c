@@ -84,8 +84,10 @@ static bool read_saved(Store *store, const Shard *shard, const Order *order, Err
     View view = shard_view(store, shard);
     Box box = shard_box(store, shard);
     uint32_t part = 0;
-    bool is_shared = shard->layout.kind == LAYOUT_SPLIT && cluster_size(store->cluster) > 1;
-    return all_succeed(store, saved_tensor_read_shard(&saved, &view, &box, &part, error), error) &&
+    bool is_shared = shard->layout.kind != LAYOUT_REPLICATED && cluster_size(store->cluster) > 1;
+    bool reads = pin_admits(shard->layout.pin, cluster_rank(store->cluster));
+    return all_succeed(store, !reads || saved_tensor_read_shard(&saved, &view, &box, &part, error),
+                       error) &&
            (!is_shared || combine_parts(store, &part, error)) &&
            all_succeed(store, saved_tensor_verify(&saved, part, error), error);
 }

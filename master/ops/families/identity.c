@@ -1,13 +1,27 @@
 // Ops that hand on their inputs, and those that check them on the way.
+#include "common/ir/evaluate.h"
 #include "master/ops/op.h"
 
 enum {
     LONGEST_MESSAGE = 1000
 };
 
+// A move would keep a tensor from being fused, or from being known if it is a shape or paddings.
+static Edge handed_on(Op *op, Edge edge) {
+    if (!op->pin.is_set || edge.kind != EDGE_TENSOR)
+        return edge;
+    Value *x = edge.tensor;
+    if (dims_product(shape_of(x)) <= 2 * (int64_t)MAX_RANK && !x->sizes &&
+        value_constant(op->b->program, x))
+        return tensor_edge(build_constant(op->b, x->known));
+    bool is_there = x->node && x->node->primitive->class == CLASS_ELEMENTWISE &&
+                    pins_equal(x->node->origin.pin, op->pin);
+    return is_there ? edge : op_moved(op, edge, op->pin);
+}
+
 static Value *lower_identity(Op *op) {
     for (int i = 0; i < op->inputs.count; i++)
-        op_output_edge(op, op_moved(op, op_input_edge(op, i), op->pin));
+        op_output_edge(op, handed_on(op, op_input_edge(op, i)));
     return NULL;
 }
 
