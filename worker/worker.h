@@ -79,6 +79,9 @@ void workers_cancel(Workers *workers, bool cancelled);
 // would inherit that. This lets it go for a while.
 void workers_pin_thread(Workers *workers, bool pinned);
 
+// Has every worker return the memory that it has freed to the system.
+void workers_trim(Workers *workers);
+
 // Frees a tensor or a program.
 void workers_drop(Workers *workers, Handle handle);
 

@@ -1,25 +1,25 @@
 #include "common/formats/checkpoint.h"
 
+#include "common/base/data_root.h"
 #include "common/base/suggest.h"
+#include "common/formats/checkpoint_index.h"
 #include "common/formats/protobuf.h"
-#include "common/formats/sorted_table.h"
 #include "common/formats/whole_file.h"
-#include "protos/tensorflow/checkpoint.pb-c.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
-typedef Tensorflow__BundleEntryProto EntryProto;
-typedef Tensorflow__TensorSliceProto SliceProto;
+const char *checkpoint_index_path(Arena *arena, const char *prefix, Error *error) {
+    g_autofree char *path = g_strconcat(prefix, ".index", NULL);
+    return data_root_resolve(arena, path, error);
+}
 
-struct Checkpoint {
-    Arena *arena;
-    const char *prefix;
-    const char *index_path;
-    SortedTable index;
-    int shards;
-};
+const char *checkpoint_shard_path(Arena *arena, const char *prefix, int shard, int shards,
+                                  Error *error) {
+    g_autofree char *path = g_strdup_printf("%s.data-%05d-of-%05d", prefix, shard, shards);
+    return data_root_resolve(arena, path, error);
+}
 
 static bool read_index(Checkpoint *checkpoint, Error *error) {
     Arena *arena = checkpoint->arena;
@@ -43,7 +43,9 @@ static bool read_index(Checkpoint *checkpoint, Error *error) {
 const Checkpoint *checkpoint_open(Arena *arena, const char *prefix, Error *error) {
     Checkpoint *checkpoint = ARENA_NEW(arena, Checkpoint);
     *checkpoint = (Checkpoint){arena, arena_printf(arena, "%s", prefix),
-                               arena_printf(arena, "%s.index", prefix)};
+                               checkpoint_index_path(arena, prefix, error)};
+    if (!checkpoint->index_path)
+        return NULL;
     if (read_index(checkpoint, error))
         return checkpoint;
     error_add_context(error, "%s", checkpoint->index_path);
@@ -86,8 +88,10 @@ static bool add_piece(const Checkpoint *checkpoint, const char *name, const Entr
         proto->size != type_bytes(type) || proto->offset < 0 || proto->shard_id < 0 ||
         proto->shard_id >= checkpoint->shards)
         return bad_entry(checkpoint, name, error);
-    const char *path = arena_printf(checkpoint->arena, "%s.data-%05d-of-%05d", checkpoint->prefix,
-                                    proto->shard_id, checkpoint->shards);
+    const char *path = checkpoint_shard_path(checkpoint->arena, checkpoint->prefix, proto->shard_id,
+                                             checkpoint->shards, error);
+    if (!path)
+        return false;
     struct stat status;
     if (stat(path, &status) != 0)
         return FAIL_ERRNO(error, "cannot open %s", path);
@@ -112,7 +116,7 @@ static void append_ordered(GString *key, int64_t number) {
 }
 
 // A piece's key is a zero, the escaped name, the rank, and each axis's start and length.
-static GString *piece_key(Bytes name, const SliceProto *slice) {
+GString *piece_key(Bytes name, const SliceProto *slice) {
     GString *key = g_string_new_len("", 1);
     for (size_t i = 0; i < name.length; i++) {
         g_string_append_c(key, name.data[i]);

@@ -15,6 +15,12 @@ bool protobuf_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *valu
     return false;
 }
 
+void protobuf_append_varint(GString *bytes, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        g_string_append_c(bytes, (char)(value | 0x80));
+    g_string_append_c(bytes, (char)value);
+}
+
 // Reads what stands between a field's tag and its payload, and gives the payload's length.
 static bool read_length(const uint8_t **at, const uint8_t *end, uint64_t tag, uint64_t *length) {
     uint64_t ignored;

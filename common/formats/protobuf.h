@@ -20,3 +20,4 @@ void *protobuf_copy(Arena *arena, const void *message, Error *error);
 
 // Reads a varint and moves `at` past it. Returns false if it is too long or runs beyond `end`.
 bool protobuf_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
+void protobuf_append_varint(GString *bytes, uint64_t value);

@@ -11,6 +11,7 @@ static const uint64_t MAGIC = 0xdb4775248b80fb57;
 enum {
     FOOTER_BYTES = 48,
     TRAILER_BYTES = 5, // after each block: its compression and its checksum
+    BLOCK_BYTES = 256 << 10,
     // Writers spell a key out in full every 16 entries, so keys cannot honestly outgrow this.
     KEY_BYTES_PER_BLOCK_BYTE = 64,
 };
@@ -128,4 +129,48 @@ const TableEntry *sorted_table_find(const SortedTable *table, Bytes key) {
     if (table->count == 0)
         return NULL;
     return bsearch(&key, table->at, (size_t)table->count, sizeof *table->at, compare_with_entry);
+}
+
+// Appends a block in which every key is spelled out, and gives `handle` its offset and size.
+static void append_block(GString *file, const TableEntry *entries, int count, GString *handle) {
+    size_t start = file->len;
+    uint32_t restart_count = (uint32_t)MAX(count, 1);
+    g_autofree uint32_t *restarts = g_new0(uint32_t, restart_count + 1);
+    restarts[restart_count] = restart_count;
+    for (int i = 0; i < count; i++) {
+        restarts[i] = (uint32_t)(file->len - start);
+        protobuf_append_varint(file, 0);
+        protobuf_append_varint(file, entries[i].key.length);
+        protobuf_append_varint(file, entries[i].value.length);
+        g_string_append_len(file, entries[i].key.data, (gssize)entries[i].key.length);
+        g_string_append_len(file, entries[i].value.data, (gssize)entries[i].value.length);
+    }
+    g_string_append_len(file, (const char *)restarts,
+                        (gssize)(sizeof *restarts * (restart_count + 1)));
+    protobuf_append_varint(handle, start);
+    protobuf_append_varint(handle, file->len - start);
+    g_string_append_c(file, 0); // not compressed
+    uint32_t checksum = checksum_of(file->str + start, (int64_t)(file->len - start));
+    g_string_append_len(file, (const char *)&checksum, sizeof checksum);
+}
+
+GString *sorted_table_format(const SortedTable *table) {
+    g_autoptr(Arena) arena = arena_create();
+    GString *file = g_string_new("");
+    SortedTable blocks = {0};
+    for (int first = 0, end = 0; first < table->count; first = end) {
+        for (size_t bytes = 0; end < table->count && bytes < BLOCK_BYTES; end++)
+            bytes += table->at[end].key.length + table->at[end].value.length;
+        g_autoptr(GString) handle = g_string_new("");
+        append_block(file, table->at + first, end - first, handle);
+        TableEntry block = {table->at[end - 1].key, bytes_copy(arena, handle->str, handle->len)};
+        LIST_PUSH(arena, &blocks, block);
+    }
+    g_autoptr(GString) footer = g_string_new("");
+    append_block(file, NULL, 0, footer);
+    append_block(file, blocks.at, blocks.count, footer);
+    while (footer->len < FOOTER_BYTES - sizeof MAGIC)
+        g_string_append_c(footer, 0);
+    g_string_append_len(footer, (const char *)&MAGIC, sizeof MAGIC);
+    return g_string_append_len(file, footer->str, FOOTER_BYTES);
 }

@@ -15,3 +15,6 @@ typedef LIST(TableEntry) SortedTable;
 bool sorted_table_parse(Arena *arena, Bytes file, SortedTable *table, Error *error);
 
 const TableEntry *sorted_table_find(const SortedTable *table, Bytes key); // NULL if there is none
+
+// The file for entries whose keys ascend.
+GString *sorted_table_format(const SortedTable *table);

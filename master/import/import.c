@@ -185,6 +185,17 @@ Edges import_node(const Model *model, Builder *b, State *state, Edges inputs) {
     return op_apply(&op) ? op.outputs : (Edges){0};
 }
 
+static void fetch_effects_inputs(Program *program, FileUse *files, int first_fetch) {
+    for (int i = 0; files && i < files->effects.count; i++) {
+        Effect *effect = &files->effects.at[i];
+        effect->first_fetch = first_fetch;
+        first_fetch += effect->inputs.count;
+        for (int j = 0; j < effect->inputs.count; j++)
+            program_add_output(program, (Port){PORT_FETCH, effect->origin.name},
+                               effect->inputs.at[j]);
+    }
+}
+
 Program *import_model(const Model *model, const ImportRequest *request, Error *error) {
     g_autoptr(Program) program = program_create();
     g_autoptr(Arena) scratch = arena_create();
@@ -199,6 +210,8 @@ Program *import_model(const Model *model, const ImportRequest *request, Error *e
         else
             g_hash_table_insert(importer.state->stored, (char *)variable->name, &variable->type);
     }
+    importer.state->files = request->files;
+    importer.state->private_container = request->private_container;
     Import import = {model, request, builder_for(program, program->main, error)};
     import.b.probe = request->probe;
     import.b.probe_context = request->probe_context;
@@ -206,6 +219,10 @@ Program *import_model(const Model *model, const ImportRequest *request, Error *e
                            .feeds = ARENA_ARRAY(scratch, Edges, nodes)};
     if (!lower_graph(&import, error))
         return NULL;
-    state_add_outputs(importer.state);
+    if (request->keeps_nothing && request->files)
+        request->files->effects.count = 0;
+    fetch_effects_inputs(program, request->files, request->fetches.count);
+    if (!request->keeps_nothing)
+        state_add_outputs(importer.state);
     return g_steal_pointer(&program);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/ir/builder.h"
+#include "master/ops/effect.h"
 #include "master/ops/host_value.h"
 
 typedef struct Model Model;
@@ -75,6 +76,10 @@ typedef struct {
     // See Builder. Without it, a shape that depends on data is an error.
     const Tensor *(*probe)(void *context, Program *program, Value *value, Error *error);
     void *probe_context;
+
+    FileUse *files;                // is filled in; with NULL, an op that writes a file is an error
+    const char *private_container; // for what sessions do not share, such as random ops' state
+    bool keeps_nothing;            // leaves out the changes to variables and files
 } ImportRequest;
 
 typedef LIST(ImportRequest) ImportRequests;

@@ -63,6 +63,17 @@ Resource *state_share(State *state, ResourceKind kind, const char *name) {
     return resource;
 }
 
+const char *state_name(State *state, const char *container, const char *name, bool shared) {
+    if (!shared && state->private_container)
+        container = state->private_container;
+    return arena_printf(state->program->arena, "%s%s%s", container, *container ? ":" : "", name);
+}
+
+void state_note_file_read(State *state) {
+    if (state->files)
+        state->files->reads = true;
+}
+
 void state_write(State *state, Resource *resource, Edge contents) {
     LIST_PUSH(state->program->arena, &state->journal, ((Change){resource, resource->contents}));
     resource->contents = contents;

@@ -2,6 +2,7 @@
 // here stands for its latest contents, and a write replaces them.
 #pragma once
 
+#include "master/ops/effect.h"
 #include "master/ops/op.h"
 
 // The shared name of every eager variable. It means that the variable is not shared.
@@ -44,6 +45,8 @@ typedef LIST(Change) Changes;
 
 struct State {
     Program *program;
+    FileUse *files;                // NULL if nothing would carry out effects
+    const char *private_container; // or NULL; see state_name
     GHashTable *stored;  // from a variable's name to its const Type *, if it has a value already
     GHashTable *resting; // likewise to its const HostValue *, if that is not on the workers
     GHashTable *shared;  // from a name to its Resource
@@ -63,6 +66,12 @@ State *state_for(Program *program); // in the program's arena
 // A resource of its own, or the one that all nodes share under this name.
 Resource *state_create(State *state, ResourceKind kind, const char *name);
 Resource *state_share(State *state, ResourceKind kind, const char *name);
+
+// What a resource is called in the variable store: "CONTAINER:NAME", or just NAME in the default
+// container. One that is not shared between sessions goes into the private container.
+const char *state_name(State *state, const char *container, const char *name, bool shared);
+
+void state_note_file_read(State *state);
 
 void state_write(State *state, Resource *resource, Edge contents);
 

@@ -1,5 +1,6 @@
 #include "master/services/server.h"
 
+#include "common/base/data_root.h"
 #include "master/services/services.h"
 
 #include <string.h>
@@ -24,9 +25,11 @@ struct Server {
     RpcListener *listener;
     GAsyncQueue *jobs;
 
-    GMutex lock; // for `attended`
+    GMutex lock; // for the rest
     RpcCall *attended;
     int64_t earlier_steps; // that had begun before it was
+    int64_t deadline; // or 0
+    GCond deadline_set;
 };
 
 static void enqueue(Server *server, Job job) {
@@ -59,7 +62,28 @@ static void defer(void *context, RpcCall *call, RpcMessage *request) {
 static void pass_on_cancellation(Server *server) {
     Error error;
     workers_cancel(server->workers,
-                   server->attended && !rpc_still_wanted(server->attended, &error));
+                   (server->attended && !rpc_still_wanted(server->attended, &error)) ||
+                       (server->deadline && g_get_monotonic_time() >= server->deadline));
+}
+
+static void *watch_deadlines(void *data) {
+    Server *server = data;
+    g_mutex_lock(&server->lock);
+    for (;;) {
+        if (server->deadline > g_get_monotonic_time()) {
+            g_cond_wait_until(&server->deadline_set, &server->lock, server->deadline);
+            continue;
+        }
+        pass_on_cancellation(server);
+        g_cond_wait(&server->deadline_set, &server->lock);
+    }
+    return NULL;
+}
+
+void server_set_deadline(Server *server, int64_t deadline) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
+    server->deadline = deadline;
+    g_cond_signal(&server->deadline_set);
 }
 
 // With the lock held.
@@ -108,6 +132,7 @@ void server_attend(Server *server, RpcCall *call) {
     note_step(server);
     g_autoptr(RpcCall) earlier = server->attended;
     server->attended = call ? rpc_call_retain(call) : NULL;
+    server->deadline = 0;
     pass_on_cancellation(server);
     g_mutex_unlock(&server->lock);
 }
@@ -119,6 +144,8 @@ Server *server_start(Workers *workers, const ServerOptions *options, Error *erro
     *server = (Server){workers, options, .hooks = {server, defer, call_over},
                        .jobs = g_async_queue_new()};
     g_mutex_init(&server->lock);
+    g_cond_init(&server->deadline_set);
+    data_root_confine(options->data_root);
     while (all_services[server->service_count])
         server->service_count++;
     server->services = g_new0(RpcService, (size_t)server->service_count);
@@ -131,6 +158,7 @@ Server *server_start(Workers *workers, const ServerOptions *options, Error *erro
     workers_pin_thread(workers, false);
     server->listener = rpc_listen(&options->access, server->services, server->service_count,
                                   &server->hooks, error);
+    g_thread_unref(g_thread_new("deadlines", watch_deadlines, server));
     workers_pin_thread(workers, true);
     return server->listener ? server : NULL;
 }

@@ -53,3 +53,6 @@ int server_backlog(Server *server);
 // On the main thread: says for which call the workers now run, or NULL for none. If that call is
 // cancelled, so are their loops. A handler starts with its own call, and other work with none.
 void server_attend(Server *server, RpcCall *call);
+
+// Likewise cancels their loops at a time by g_get_monotonic_time, until the next server_attend.
+void server_set_deadline(Server *server, int64_t deadline);

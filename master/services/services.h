@@ -6,6 +6,7 @@
 extern const Service health_service;
 extern const Service control_service;
 extern const Service logging_service;
+extern const Service master_service;
 extern const Service eager_service;
 extern const Service transfer_service;
 extern const Service eager_count_service;

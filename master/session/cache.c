@@ -7,14 +7,35 @@
 struct ProgramCache {
     const Model *model;
     const Runtime *runtime;
+    const char *private_container;
     GQueue recent; // of Specialisation, the last used first
     int64_t misses;
 };
 
-ProgramCache *cache_create(const Model *model, const Runtime *runtime) {
+ProgramCache *cache_create(const Model *model, const Runtime *runtime,
+                           const char *private_container) {
     ProgramCache *cache = g_new(ProgramCache, 1);
-    *cache = (ProgramCache){model, runtime, G_QUEUE_INIT};
+    *cache = (ProgramCache){model, runtime, private_container, G_QUEUE_INIT};
     return cache;
+}
+
+void cache_replace_model(ProgramCache *cache, const Model *model) {
+    cache->model = model;
+}
+
+static ImportRequest prepare_import(const ProgramCache *cache, const Request *request,
+                                    Arena *arena) {
+    ImportRequest import = request_for_import(request, arena);
+    import.variables = variables_list(cache->runtime->variables, arena);
+    import.private_container = cache->private_container;
+    return import;
+}
+
+Program *cache_import(const ProgramCache *cache, const Request *request, Error *error) {
+    g_autoptr(Arena) scratch = arena_create();
+    ImportRequest import = prepare_import(cache, request, scratch);
+    import.files = NULL;
+    return import_model(cache->model, &import, error);
 }
 
 static void clear_specialisation(void *data) {
@@ -118,13 +139,15 @@ static Specialisation *specialise(Lookup *lookup, Error *error) {
     made->arena = arena_create();
     made->key = arena_printf(made->arena, "%s", lookup->key);
 
-    ImportRequest import = request_for_import(lookup->request, lookup->scratch);
-    import.variables = variables_list(runtime->variables, lookup->scratch);
+    ImportRequest import = prepare_import(lookup->cache, lookup->request, lookup->scratch);
+    import.files = &made->files;
     import.probe = probe_and_guard;
     import.probe_context = lookup;
     g_autoptr(Program) program = import_model(lookup->cache->model, &import, error);
     if (program)
         made->program = load_program(runtime, program, lookup->request, made->arena, error);
+    if (made->files.effects.count > 0)
+        arena_adopt(made->arena, g_steal_pointer(&program), (GDestroyNotify)program_free);
     return made->program ? g_steal_pointer(&made) : NULL;
 }
 
@@ -144,6 +167,8 @@ Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedS
         if (!found)
             return NULL;
         cache->misses += !found->program->reused;
+        if (found->files.reads || found->files.effects.count > 0)
+            return found;
         g_queue_push_head(&cache->recent, found);
         shrink(cache, CACHED_PROGRAMS);
     }

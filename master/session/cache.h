@@ -22,15 +22,24 @@ typedef struct {
     LIST(Guard) guards;
     bool guards_read_variables;
     const LoadedProgram *program;
+    FileUse files; // one that touches any is not cached
 } Specialisation;
 
 enum {
     CACHED_PROGRAMS = 32
 };
 
-// Borrows both.
-ProgramCache *cache_create(const Model *model, const Runtime *runtime);
+// Borrows all three. `private_container` may be NULL.
+ProgramCache *cache_create(const Model *model, const Runtime *runtime,
+                           const char *private_container);
 void cache_free(ProgramCache *cache);
+
+// For a model that has all of the last one's nodes, so that the programs stay right.
+void cache_replace_model(ProgramCache *cache, const Model *model);
+
+// Imports a request with the variables as they are now. One that needs a probe, or that writes a
+// file, is an error.
+Program *cache_import(const ProgramCache *cache, const Request *request, Error *error);
 
 // The program for these feeds and the variables as they are now. NULL on failure.
 Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedSet *feeds,

@@ -115,7 +115,7 @@ const LoadedProgram *load_program(const Runtime *runtime, Program *program, cons
                                   Arena *arena, Error *error) {
     if (runtime->variables)
         variables_pin(runtime->variables, program);
-    RestingSet *resting = resting_take(program, error);
+    RestingSet *resting = resting_take(program, !runtime->restores_at_once, error);
     if (!resting)
         return NULL;
     arena_adopt(arena, resting, (GDestroyNotify)resting_release);

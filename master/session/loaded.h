@@ -6,13 +6,14 @@
 #include "master/session/request.h"
 #include "master/session/variables.h"
 
-// What all of a session's programs share.
-typedef struct {
+// What programs share: those of a session, or of several sessions that see the same variables.
+typedef struct Runtime {
     Workers *workers;
     Target target;
     VariableStore *variables; // NULL if the caller pins and binds a program's variables itself
     ConstantPool *constants;
-    GHashTable *compiled; // from a fingerprint's text to what those programs share
+    GHashTable *compiled;  // from a fingerprint's text to what those programs share
+    bool restores_at_once; // no variable rests in a checkpoint, which might not last
 } Runtime;
 
 // Borrows the variables. Clear it after its programs are freed.

@@ -81,7 +81,7 @@ static Program *import(Rehearsal *rehearsal, const Request *request, Error *erro
     asked.probe = probe_plainly;
     asked.probe_context = rehearsal;
     g_autoptr(Program) program = import_model(rehearsal->model, &asked, error);
-    RestingSet *resting = program ? resting_take(program, error) : NULL;
+    RestingSet *resting = program ? resting_take(program, true, error) : NULL;
     if (!resting)
         return NULL;
     arena_adopt(rehearsal->arena, resting, (GDestroyNotify)resting_release);

@@ -27,6 +27,8 @@ void request_describe(const Request *request, GString *text) {
         describe_name(text, "fetch", request->fetches.at[i]);
     for (int i = 0; i < request->targets.count; i++)
         describe_name(text, "target", request->targets.at[i]);
+    if (request->keeps_nothing)
+        g_string_append(text, " keeps nothing");
 }
 
 Request request_for_setup(const ImportRequest *setup, Arena *arena) {
@@ -39,7 +41,10 @@ Request request_for_setup(const ImportRequest *setup, Arena *arena) {
 }
 
 ImportRequest request_for_import(const Request *request, Arena *arena) {
-    ImportRequest import = {.fetches = request->fetches, .targets = request->targets};
+    ImportRequest import = {.fetches = request->fetches,
+                            .targets = request->targets,
+                            .files = ARENA_NEW(arena, FileUse),
+                            .keeps_nothing = request->keeps_nothing};
     for (int i = 0; i < request->feeds.count; i++) {
         NamedType feed = {
             request->feeds.at[i].name, request->feeds.at[i].type, {request->feeds.at[i].strings}};

@@ -17,6 +17,7 @@ typedef struct {
     LIST(Feed) feeds; // no two with one name
     Names fetches;
     Names targets;
+    bool keeps_nothing; // it changes no variable and no file
 } Request;
 
 // The position of the feed that a program's port stands for.

@@ -35,14 +35,14 @@ static HostValue copy_value(Arena *arena, HostValue value, Error *error) {
     return (HostValue){.tensor = copy};
 }
 
-RestingSet *resting_take(Program *program, Error *error) {
+RestingSet *resting_take(Program *program, bool in_checkpoints, Error *error) {
     RestingSet *set = g_rc_box_new0(RestingSet);
     set->arena = arena_create();
     Values *results = &program->main->results;
     int kept = 0;
     for (int i = 0; i < program->outputs.count; i++) {
         HostValue value = assigned_on_host(program, i);
-        if (!is_on_host(value)) {
+        if (!is_on_host(value) || (value.saved && !in_checkpoints)) {
             results->at[kept] = results->at[i];
             program->outputs.at[kept++] = program->outputs.at[i];
             continue;

@@ -13,6 +13,6 @@ typedef struct {
 
 // Removes those assignments from an imported program's outputs, and copies what they assign.
 // NULL on failure.
-RestingSet *resting_take(Program *program, Error *error);
+RestingSet *resting_take(Program *program, bool in_checkpoints, Error *error);
 RestingSet *resting_acquire(RestingSet *set);
 void resting_release(RestingSet *set);

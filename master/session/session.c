@@ -2,24 +2,70 @@
 
 #include "master/session/cache.h"
 
+Runtime *runtime_new(Workers *workers, const Target *target) {
+    Runtime *runtime = g_new(Runtime, 1);
+    *runtime = runtime_create(workers, target, variables_create(workers));
+    runtime->restores_at_once = true;
+    return runtime;
+}
+
+void runtime_free(Runtime *runtime) {
+    runtime_clear(runtime);
+    variables_free(runtime->variables);
+    g_free(runtime);
+}
+
+uint64_t runtime_variables_version(const Runtime *runtime) {
+    return variables_version(runtime->variables);
+}
+
+void runtime_clear_container(Runtime *runtime, const char *container) {
+    variables_clear(runtime->variables, container);
+}
+
 struct Session {
-    Runtime runtime;
+    Runtime *runtime;
+    char *private_container; // NULL if the runtime is its own
     ProgramCache *cache;
     uint64_t writes; // steps that have written to a variable
 };
 
 Session *session_create(Workers *workers, const Model *model, const Target *target) {
     Session *session = g_new0(Session, 1);
-    session->runtime = runtime_create(workers, target, variables_create(workers));
-    session->cache = cache_create(model, &session->runtime);
+    session->runtime = runtime_new(workers, target);
+    session->runtime->restores_at_once = false;
+    session->cache = cache_create(model, session->runtime, NULL);
+    return session;
+}
+
+Session *session_join(Runtime *runtime) {
+    static uint64_t joined;
+    Session *session = g_new(Session, 1);
+    *session = (Session){runtime, g_strdup_printf("session %" G_GUINT64_FORMAT, ++joined)};
+    session->cache = cache_create(NULL, runtime, session->private_container);
     return session;
 }
 
 void session_free(Session *session) {
     cache_free(session->cache);
-    runtime_clear(&session->runtime);
-    variables_free(session->runtime.variables);
+    if (session->private_container)
+        runtime_clear_container(session->runtime, session->private_container);
+    else
+        runtime_free(session->runtime);
+    g_free(session->private_container);
     g_free(session);
+}
+
+void session_replace_model(Session *session, const Model *model) {
+    cache_replace_model(session->cache, model);
+}
+
+bool session_forget_programs(Session *session) {
+    return cache_clear(session->cache);
+}
+
+Program *session_import(const Session *session, const Request *request, Error *error) {
+    return cache_import(session->cache, request, error);
 }
 
 int64_t session_compilations(const Session *session) {
@@ -32,6 +78,7 @@ struct Call {
     FeedSet *feeds;
     Specialisation *specialisation;
     Binding *binding;
+    bool stepped;
 
     // The state of the variables for which the specialisation was last found right.
     uint64_t version;
@@ -53,14 +100,14 @@ static bool bind(Call *call, Error *error) {
         call->binding = binding_create(found->program, call->feeds, error);
         call->specialisation = call->binding ? g_steal_pointer(&found) : NULL;
     }
-    call->version = variables_version(session->runtime.variables);
+    call->version = variables_version(session->runtime->variables);
     call->writes = session->writes;
     return call->binding != NULL;
 }
 
 static bool is_bound(const Call *call) {
     const Session *session = call->session;
-    return call->binding && call->version == variables_version(session->runtime.variables) &&
+    return call->binding && call->version == variables_version(session->runtime->variables) &&
            (call->writes == session->writes || !call->specialisation->guards_read_variables);
 }
 
@@ -72,7 +119,7 @@ static bool step(Call *call, Error *error) {
     if (!ensure_bound(call, error))
         return false;
     call->session->writes += call->specialisation->program->writes_variables;
-    const VariableStore *variables = call->session->runtime.variables;
+    const VariableStore *variables = call->session->runtime->variables;
     uint64_t awakenings = variables_awakenings(variables);
     if (!binding_run(call->binding, error))
         return false;
@@ -91,7 +138,7 @@ static bool with_room(bool (*action)(Call *, Error *), Call *call, Error *error)
 
 Call *session_prepare(Session *session, const Request *request, Error *error) {
     Call *call = g_new(Call, 1);
-    *call = (Call){session, request, feeds_create(session->runtime.workers, request)};
+    *call = (Call){session, request, feeds_create(session->runtime->workers, request)};
     if (with_room(ensure_bound, call, error))
         return call;
     call_free(call);
@@ -104,8 +151,34 @@ void call_free(Call *call) {
     g_free(call);
 }
 
+typedef struct {
+    const Call *call;
+    const Effect *effect;
+} Performance;
+
+static Tensor *effect_input(const void *context, int input, Arena *arena, Error *error) {
+    const Performance *performance = context;
+    return call_fetch(performance->call, performance->effect->first_fetch + input, arena, error);
+}
+
 bool call_run(Call *call, Error *error) {
-    return with_room(step, call, error);
+    if (!with_room(step, call, error))
+        return false;
+    call->stepped = true;
+    const FileUse *files = &call->specialisation->files;
+    for (int i = 0; i < files->effects.count; i++) {
+        const Effect *effect = &files->effects.at[i];
+        if (!effect->perform(effect->data,
+                             &(EffectInputs){effect_input, &(Performance){call, effect}}, error)) {
+            error_add_origin(error, effect->origin);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool call_has_stepped(const Call *call) {
+    return call->stepped;
 }
 
 Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error) {

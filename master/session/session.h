@@ -13,6 +13,25 @@ Session *session_create(Workers *workers, const Model *model, const Target *targ
 void session_free(Session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
 
+// For a server: sessions that join one runtime share variables, constants and compiled programs.
+// Each keeps to itself what TensorFlow does, such as the state of its random ops.
+typedef struct Runtime Runtime;
+
+Runtime *runtime_new(Workers *workers, const Target *target);
+void runtime_free(Runtime *runtime); // after its sessions
+uint64_t runtime_variables_version(const Runtime *runtime);
+void runtime_clear_container(Runtime *runtime, const char *container); // as variables_clear
+
+// It has no model until it is given one. Each later one has all of the last one's nodes.
+Session *session_join(Runtime *runtime);
+void session_replace_model(Session *session, const Model *model);
+
+// Frees the cached programs. Returns whether there were any.
+bool session_forget_programs(Session *session);
+
+// As cache_import.
+Program *session_import(const Session *session, const Request *request, Error *error);
+
 // How many times a request has had to compile its program.
 int64_t session_compilations(const Session *session);
 
@@ -27,6 +46,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Call, call_free)
 // Runs one step. That is a single order to the workers, unless a variable has changed its type or
 // layout, or a shape depends on a variable that has been written: then the cache is asked again.
 bool call_run(Call *call, Error *error);
+
+// Whether a step has changed the variables, even if writing a file then failed.
+bool call_has_stepped(const Call *call);
 
 // After a step that succeeded: one of the request's fetches, in memory or as a .npy file.
 Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error);

@@ -1,5 +1,7 @@
 #include "master/session/variables.h"
 
+#include "master/session/fingerprint.h"
+
 #include <string.h>
 
 struct VariableStore {
@@ -7,6 +9,10 @@ struct VariableStore {
     GTree *by_name;
     uint64_t version;
     uint64_t awakenings;
+
+    // A server describes the store for every step, and it seldom changes.
+    Fingerprint description;
+    uint64_t described_version;
 };
 
 static int compare_names(const void *a, const void *b, void *unused G_GNUC_UNUSED) {
@@ -54,6 +60,21 @@ Handle variables_assign(VariableStore *store, const char *name, Variable value) 
     return 0;
 }
 
+void variables_clear(VariableStore *store, const char *container) {
+    g_autofree char *prefix = g_strconcat(container, ":", NULL);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node)) {
+        char *name = g_tree_node_key(node);
+        if (*container ? g_str_has_prefix(name, prefix) : !strchr(name, ':'))
+            g_ptr_array_add(names, name);
+    }
+    for (guint i = 0; i < names->len; i++) {
+        drop_value(store, variables_find(store, names->pdata[i]));
+        g_tree_remove(store->by_name, names->pdata[i]);
+        store->version++;
+    }
+}
+
 void variables_rest(VariableStore *store, RestingSet *set) {
     for (int i = 0; i < set->values.count; i++) {
         Variable value = {.resting = set->values.at[i].host,
@@ -71,7 +92,8 @@ uint64_t variables_version(const VariableStore *store) {
     return store->version;
 }
 
-void variables_describe(const VariableStore *store, GString *text) {
+static Fingerprint describe(const VariableStore *store) {
+    g_autoptr(GString) text = g_string_new("");
     for (GTreeNode *node = g_tree_node_first(store->by_name); node; node = g_tree_node_next(node)) {
         const char *name = g_tree_node_key(node);
         const Variable *variable = g_tree_node_value(node);
@@ -82,6 +104,14 @@ void variables_describe(const VariableStore *store, GString *text) {
             g_string_append_printf(text, "%s%s", type_text(variable->type).text,
                                    layout_text(variable->layout).text);
     }
+    return strings_fingerprint(&(Strings){NO_DIMS, &(Bytes){text->str, text->len}});
+}
+
+void variables_describe(VariableStore *store, GString *text) {
+    if (store->described_version != store->version)
+        store->description = describe(store);
+    store->described_version = store->version;
+    g_string_append(text, store->description.text);
 }
 
 NamedTypes variables_list(const VariableStore *store, Arena *arena) {

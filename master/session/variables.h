@@ -8,7 +8,7 @@
 
 typedef struct VariableStore VariableStore;
 
-// Its address does not change while the store lasts.
+// Its address does not change while it is in the store.
 typedef struct {
     Type type;
     Layout layout;
@@ -33,6 +33,10 @@ const Variable *variables_find(const VariableStore *store, const char *name);
 // type and layout, and else 0.
 Handle variables_assign(VariableStore *store, const char *name, Variable value);
 
+// Drops the variables of a container (see state_name); "" is the default one. No loaded program may
+// use them.
+void variables_clear(VariableStore *store, const char *container);
+
 // Gives each of the set's variables its value there.
 void variables_rest(VariableStore *store, RestingSet *set);
 
@@ -44,7 +48,7 @@ uint64_t variables_awakenings(const VariableStore *store);
 uint64_t variables_version(const VariableStore *store);
 
 // Appends text that is the same only for the same names, types and layouts.
-void variables_describe(const VariableStore *store, GString *text);
+void variables_describe(VariableStore *store, GString *text);
 
 // The names are borrowed from the store.
 NamedTypes variables_list(const VariableStore *store, Arena *arena);

@@ -11,3 +11,22 @@ def server(request, tmp_path_factory, kernel_cache):
     folder = tmp_path_factory.mktemp("server")
     with serving(Shoal(folder, kernel_cache), "--data-root", folder, on=request.param) as running:
         yield running
+
+
+@pytest.fixture
+def graph():
+    """A fresh default graph."""
+    import tensorflow as tf
+
+    with tf.Graph().as_default() as fresh:
+        yield fresh
+
+
+@pytest.fixture
+def session(server, graph):
+    """A session on `graph`, whose variables are its own."""
+    import tensorflow as tf
+
+    config = tf.compat.v1.ConfigProto(isolate_session_state=True)
+    with tf.compat.v1.Session(server.target, graph, config) as opened:
+        yield opened

@@ -6,6 +6,10 @@
 
 #include <stdlib.h>
 
+enum {
+    SPARE_BYTES = 4 << 20 // of working memory, which is not worth giving up
+};
+
 struct Executable {
     Executor *executor;
     Program *program;
@@ -66,6 +70,16 @@ static bool grow(Workspace *space, int64_t bytes, Error *error) {
     free(space->data);
     *space = (Workspace){data, bytes};
     return true;
+}
+
+void executor_shrink(Executor *executor, int64_t private_bytes) {
+    Workspace smaller = {0};
+    Error error; // the larger one still serves
+    if (executor->memory.bytes - private_bytes > SPARE_BYTES &&
+        grow(&smaller, private_bytes, &error)) {
+        free(executor->memory.data);
+        executor->memory = smaller;
+    }
 }
 
 static bool reserve_memory(Executor *executor, const Assembler *a, Error *error) {

@@ -19,6 +19,9 @@ int executor_kernels(const Executor *executor);
 // The working memory that the executor would hold after loading `program`, or now if that is NULL.
 int64_t executor_bytes(const Executor *executor, const Program *program);
 
+// Gives up the working memory that is beyond what the programs still loaded need.
+void executor_shrink(Executor *executor, int64_t private_bytes);
+
 // Takes the program, even if it fails. Does not communicate, and reserves all that a step needs.
 Executable *executable_create(Executor *executor, Program *program, Error *error);
 void executable_free(Executable *executable);

@@ -1,8 +1,16 @@
 #include "worker/service/obey.h"
 
+#include <malloc.h>
+
 static bool obey_drop(Store *store, const Order *order, G_GNUC_UNUSED void *whole,
                       G_GNUC_UNUSED Error *error) {
     store_drop(store, order->handle);
+    return true;
+}
+
+static bool obey_trim(G_GNUC_UNUSED Store *store, G_GNUC_UNUSED const Order *order,
+                      G_GNUC_UNUSED void *whole, G_GNUC_UNUSED Error *error) {
+    malloc_trim(0);
     return true;
 }
 
@@ -33,6 +41,7 @@ static const Duty duties[] = {
     [SHOAL__ORDER__KIND__LOAD] = {obey_load, {EVENT_ORDER, .name = "load"}, true},
     [SHOAL__ORDER__KIND__RUN] = {obey_run, {EVENT_ORDER, .name = "step"}},
     [SHOAL__ORDER__KIND__DROP] = {obey_drop},
+    [SHOAL__ORDER__KIND__TRIM] = {obey_trim},
     [SHOAL__ORDER__KIND__TRACE] = {obey_trace},
 };
 

@@ -162,9 +162,19 @@ Loaded *store_program(const Store *store, Handle handle, Error *error) {
     return look_up(store->programs, "program", handle, error);
 }
 
+static void shrink_working_memory(const Store *store) {
+    int64_t needed = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, store->programs);
+    for (void *loaded; g_hash_table_iter_next(&each, NULL, &loaded);)
+        needed = MAX(needed, executable_program(((Loaded *)loaded)->executable)->private_bytes);
+    executor_shrink(store->executor, needed);
+}
+
 void store_drop(Store *store, Handle handle) {
     void *shard = NULL;
     g_hash_table_steal_extended(store->shards, GSIZE_TO_POINTER(handle), NULL, &shard);
     shard_free(store, shard);
-    g_hash_table_remove(store->programs, GSIZE_TO_POINTER(handle));
+    if (g_hash_table_remove(store->programs, GSIZE_TO_POINTER(handle)))
+        shrink_working_memory(store);
 }

@@ -265,6 +265,12 @@ void workers_drop(Workers *workers, Handle handle) {
     give(workers, &order, NULL, &error);
 }
 
+void workers_trim(Workers *workers) {
+    Order order = order_for(SHOAL__ORDER__KIND__TRIM, 0);
+    Error error;
+    give(workers, &order, NULL, &error);
+}
+
 void workers_cancel(Workers *workers, bool cancelled) {
     cluster_cancel(workers->cluster, cancelled);
 }

@@ -1,6 +1,8 @@
-// Restoring. Numbers stay in their files, as inputs that the workers read if a program needs them.
-#include "common/formats/checkpoint.h"
+// Checkpoints. Restored numbers stay in their files, as inputs that the workers read if a program
+// needs them. Saving is an effect.
+#include "common/formats/checkpoint_writer.h"
 #include "master/ops/host.h"
+#include "master/ops/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -136,6 +138,7 @@ static Value *lower_restore(Op *op) {
     if (!op_require(op, strings_count(keys) == dtypes.count && strings_count(specs) == dtypes.count,
                     "it needs a name and a slice for each dtype"))
         return NULL;
+    state_note_file_read(op->state);
     const Checkpoint *checkpoint = checkpoint_open(op->arena, prefix.data, op->b->error);
     op->b->failed = !checkpoint;
     for (int i = 0; i < dtypes.count && !op->b->failed; i++)
@@ -143,8 +146,98 @@ static Value *lower_restore(Op *op) {
     return NULL;
 }
 
+static Value *add_effect(Op *op, Effect effect) {
+    if (!op->state->files)
+        return build_failure(op->b, ERROR_UNSUPPORTED, "Shoal writes files only from graphs");
+    if (op->b->region != op->b->program->main)
+        return build_failure(op->b, ERROR_UNSUPPORTED,
+                             "Shoal cannot write files inside a loop or a condition");
+    effect.origin = op->b->origin;
+    LIST_PUSH(op->arena, &op->state->files->effects, effect);
+    return NULL;
+}
+
+// A lasting copy, with a NUL after each. After a failure it is NULL.
+static const Strings *keep_strings(Op *op, int input) {
+    const Strings *given = op_input_strings(op, input);
+    Strings *kept = op_new_strings(op, given->shape);
+    for (int64_t i = 0; kept && i < strings_count(kept); i++)
+        kept->at[i] = bytes_copy(op->arena, given->at[i].data, given->at[i].length);
+    return kept;
+}
+
+typedef struct {
+    const char *prefix;
+    LIST(PieceToSave) pieces; // those without strings take the effect's inputs, in turn
+} Saving;
+
+static bool save(const void *data, const EffectInputs *inputs, Error *error) {
+    const Saving *saving = data;
+    g_autoptr(CheckpointWriter) writer = checkpoint_writer_create(saving->prefix, error);
+    for (int i = 0, input = 0; writer && i < saving->pieces.count; i++) {
+        g_autoptr(Arena) scratch = arena_create();
+        PieceToSave piece = saving->pieces.at[i];
+        piece.tensor = piece.strings ? NULL : inputs->get(inputs->context, input++, scratch, error);
+        if ((!piece.strings && !piece.tensor) || !checkpoint_write(writer, &piece, error))
+            return false;
+    }
+    return writer && checkpoint_writer_finish(writer, error);
+}
+
+// A slice starts with the whole tensor's shape.
+static bool place_piece(Bytes spec, Dims own, PieceToSave *piece) {
+    g_autofree char *text = g_strndup(spec.data, spec.length);
+    g_auto(GStrv) words = g_strsplit(text, " ", SPEC_WORDS);
+    piece->shape = own;
+    for (int axis = 0; axis < own.rank && words[axis]; axis++)
+        if (!parse_size(words[axis], INT64_MAX, &piece->shape.at[axis]))
+            return false;
+    return parse_slice(spec, piece->shape, &piece->box) && dims_equal(box_shape(&piece->box), own);
+}
+
+static Value *lower_save(Op *op) {
+    Saving *saving = ARENA_NEW(op->arena, Saving);
+    saving->prefix = op_input_text(op, 0).data;
+    const Strings *keys = keep_strings(op, 1), *specs = op_input_strings(op, 2);
+    DataTypes dtypes = op_data_types(op, "dtypes");
+    if (!keys ||
+        !op_require(op, strings_count(keys) == dtypes.count && strings_count(specs) == dtypes.count,
+                    "it needs a name and a slice for each tensor"))
+        return NULL;
+    Effect effect = {save, saving};
+    for (int i = 0; i < dtypes.count && !op->b->failed; i++) {
+        PieceToSave piece = {keys->at[i], dtypes.at[i]};
+        if (piece.dtype == TENSORFLOW__DATA_TYPE__DT_STRING)
+            piece.strings = keep_strings(op, 3 + i);
+        Value *x = piece.strings ? NULL : op_input(op, 3 + i);
+        op_require(op, !x || dtype_of(x) == data_type_dtype(piece.dtype), "'%.200s' is not %s",
+                   piece.key.data, data_type_name(piece.dtype));
+        op_require(op, place_piece(specs->at[i], x ? shape_of(x) : piece.strings->shape, &piece),
+                   "the slice '%.*s' does not fit '%.200s'", (int)MIN(specs->at[i].length, 200),
+                   specs->at[i].data, piece.key.data);
+        LIST_PUSH(op->arena, &saving->pieces, piece);
+        if (x)
+            LIST_PUSH(op->arena, &effect.inputs, x);
+    }
+    return op->b->failed ? NULL : add_effect(op, effect);
+}
+
+static bool merge(const void *data, const EffectInputs *inputs G_GNUC_UNUSED, Error *error) {
+    return checkpoint_merge(data, error);
+}
+
+static Value *lower_merge(Op *op) {
+    CheckpointMerge *what = ARENA_NEW(op->arena, CheckpointMerge);
+    *what = (CheckpointMerge){keep_strings(op, 0), op_input_text(op, 1).data,
+                              op_flag(op, "delete_old_dirs"), op_flag(op, "allow_missing_files")};
+    return op->b->failed ? NULL : add_effect(op, (Effect){merge, what});
+}
+
 const OpSpec checkpoint_ops[] = {
+    {"MergeV2Checkpoints", "checkpoint_prefixes destination_prefix", "",
+     "delete_old_dirs=true allow_missing_files=false", lower_merge},
     {"RestoreV2", "prefix tensor_names shape_and_slices", "tensors*dtypes", "dtypes",
      lower_restore},
+    {"SaveV2", "prefix tensor_names shape_and_slices tensors*dtypes", "", "dtypes", lower_save},
     {NULL},
 };

@@ -1,4 +1,5 @@
 // Lookup tables, and filling them from vocabulary files.
+#include "common/base/data_root.h"
 #include "common/formats/whole_file.h"
 #include "master/ops/lookup_table.h"
 #include "master/ops/maths.h"
@@ -29,8 +30,8 @@ static TableColumn declare_column(Op *op, const char *table, const char *role,
 
 static Value *lower_table(Op *op) {
     const char *name = op_text(op, "shared_name");
-    name = arena_printf(op->arena, "%s/%s", op_text(op, "container"), *name ? name : op->name);
-    name += *name == '/';
+    name = state_name(op->state, op_text(op, "container"), *name ? name : op->name,
+                      *name || op_flag(op, "use_node_name_sharing"));
     LookupTable table = {name, op->spec->variant != FIXED,
                          declare_column(op, name, "table-keys", "key_dtype"),
                          declare_column(op, name, "table-values", "value_dtype")};
@@ -151,7 +152,9 @@ static Value *lower_size(Op *op) {
 // The file's lines. As TensorFlow does, it drops every carriage return.
 static GArray *read_lines(Op *op, const char *path) {
     GArray *lines = g_array_new(false, false, sizeof(Bytes));
-    g_autoptr(GString) file = read_whole_file(path, op->b->error);
+    state_note_file_read(op->state);
+    const char *real = data_root_resolve(op->arena, path, op->b->error);
+    g_autoptr(GString) file = real ? read_whole_file(real, op->b->error) : NULL;
     if (!file) {
         error_add_context(op->b->error, "%s", path);
         op->b->failed = true;
@@ -225,8 +228,9 @@ static Value *lower_from_file(Op *op) {
 }
 
 #define TABLE(kind)                                                                                \
-    "", "table_handle", "container= shared_name= key_dtype value_dtype value_shape=", lower_table, \
-        .variant = kind
+    "", "table_handle",                                                                            \
+        "container= shared_name= use_node_name_sharing=false key_dtype value_dtype value_shape=",  \
+        lower_table, .variant = kind
 #define WITH_ENTRIES(lower) "table_handle keys values", "", "", lower, OP_UPDATES
 #define FROM_FILE                                                                                  \
     "table_handle filename", "", "key_index value_index vocab_size=-1 delimiter=\t offset=0",      \

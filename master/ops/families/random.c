@@ -54,7 +54,8 @@ static Stream counted_stream(Op *op, int64_t blocks) {
                                     op->name, key, second);
     if (key == 0 && second == 0)
         key = (int64_t)XXH3_64bits(name, strlen(name));
-    Resource *counter = state_share(op->state, RESOURCE_VARIABLE, name);
+    Resource *counter =
+        state_share(op->state, RESOURCE_VARIABLE, state_name(op->state, "", name, false));
     counter->dtype = DTYPE_U64;
     if (counter->contents.kind == EDGE_NONE) {
         // Zero from the step's start, and not only inside this branch or loop.

@@ -6,10 +6,8 @@
 
 static Value *lower_variable(Op *op) {
     const char *name = op_text(op, "shared_name"), *container = op_text(op, "container");
-    if (!name[0] || strcmp(name, ANONYMOUS_NAME) == 0)
-        name = op->name;
-    if (container[0])
-        name = arena_printf(op->arena, "%s/%s", container, name);
+    bool anonymous = strcmp(name, ANONYMOUS_NAME) == 0;
+    name = state_name(op->state, container, anonymous || !name[0] ? op->name : name, !anonymous);
     Resource *variable = state_share(op->state, RESOURCE_VARIABLE, name);
     DType dtype = data_type_dtype(op_data_type(op, "dtype"));
     DType held = variable->stored ? dtype_of(variable->stored) : variable->dtype;

@@ -1,0 +1,40 @@
+// One RunStep or RunCallable, from its request to its response.
+#pragma once
+
+#include "master/services/graph/clients.h"
+
+// Borrows its pointers.
+typedef struct {
+    Client *client;
+    RpcCall *call;
+    RpcMessage *message; // holds the request, and will hold the response
+    Request request;
+    const Tensorflow__RunOptions *options; // or NULL
+    const Tensorflow__RunStepRequest *run; // NULL for a callable
+} Step;
+
+// Adds a feed, which borrows from `proto`.
+bool step_add_feed(Step *step, const char *name, const TensorProto *proto, Error *error);
+
+// Runs it and answers. Returns whether it succeeded.
+bool step_perform(const Step *step);
+
+// Likewise, with a request whose first fetches are the step's.
+bool step_perform_as(const Step *step, const Request *request);
+
+// Answers with a tensor for each fetch. `owner` is as for rpc_send.
+void step_answer(const Step *step, TensorProto **fetched, RpcMessage *owner);
+void step_fail(const Step *step, const Error *error);
+
+// Prepares and runs a request, with the room that other sessions' programs take if it needs that.
+Call *client_run(Client *client, const Request *request, Error *error);
+
+// A fetch in the dtype that the graph gives it. The result belongs to `arena`.
+TensorProto *client_describe(const Client *client, const char *fetch, const Tensor *tensor,
+                             Arena *arena);
+
+// Borrows the names.
+Names names_of(char **names, size_t count);
+
+// Whether the graph has all of these nodes or tensors.
+bool client_check_names(const Client *client, Names names, Error *error);

@@ -1,0 +1,165 @@
+"""tf.compat.v1.Session against a server."""
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from tensorflow.core.protobuf import config_pb2
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_devices_and_a_graph_that_grows(session):
+    assert [d.name for d in session.list_devices()] == ["/job:worker/replica:0/task:0/device:CPU:0"]
+    x = tf.placeholder(tf.float32, [None])
+    y = 2 * x
+    assert session.run(y, {x: [1, 2, 3]}).tolist() == [2, 4, 6]
+    with tf.device("/job:worker/task:0"):
+        z = tf.function(lambda v: tf.reduce_sum(v) + 1)(y)
+    assert session.run({"z": z, "y": y}, {x: [1, 2]})["z"] == 7
+    assert session.run(z, {y: [10.0]}) == 11
+
+
+def test_every_kind_of_tensor_goes_there_and_back(session):
+    arrays = [
+        np.array(3.5, np.float32),
+        np.zeros((0, 3), np.float64),
+        np.array([True, False]),
+        np.array([[1 + 2j]], np.complex64),
+        np.array([1.5, -2], tf.bfloat16.as_numpy_dtype),
+        np.array([[b"a\0b", b""], [b"\xff", b"x" * 40000]], object),
+        np.array([(1,), (-2,)], tf.qint8.as_numpy_dtype),
+        RANDOM.normal(size=(701, 1031)).astype(np.float32),
+        *(np.arange(5, dtype=t) for t in (np.uint16, np.int16, np.uint64, np.float16)),
+    ]
+    inputs = [tf.placeholder(a.dtype, a.shape) for a in arrays]
+    request = [tf.identity(x) for x in inputs], dict(zip(inputs, arrays, strict=True))
+    with tf.Session() as local:
+        for result, expected in zip(session.run(*request), local.run(*request), strict=True):
+            np.testing.assert_array_equal(result, expected, strict=True)
+
+
+def test_large_constants_and_sizes_that_depend_on_data(session):
+    a, b = RANDOM.normal(size=(2, 20000))
+    x = tf.placeholder(tf.float64, [])
+    np.testing.assert_array_equal(
+        session.run(tf.where(a + x > b), {x: 1})[:, 0], *np.where(a + 1 > b)
+    )
+
+
+def test_callables(session):
+    x = tf.placeholder(tf.float32, [2])
+    total = tf.Variable(0.0)
+    add = total.assign_add(tf.reduce_sum(x))
+    square = x * x
+    session.run(total.initializer)
+    options = config_pb2.CallableOptions(feed=[x.name], fetch=[square.name], target=[add.op.name])
+    function = session._make_callable_from_options(options)
+    for _ in range(2):
+        assert function(np.float32([1, 2]))[0].tolist() == [1, 4]
+    assert session.make_callable(total)() == 6
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        function()
+    with pytest.raises(tf.errors.NotFoundError):
+        session._make_callable_from_options(config_pb2.CallableOptions(fetch=["none:0"]))
+
+
+def test_a_partial_run_is_one_step(session):
+    a, b = tf.placeholder(tf.float32, []), tf.placeholder(tf.float32, [])
+    count = tf.Variable(0.0)
+    first = count.assign_add(a) + tf.random.uniform([])
+    second = first * b
+    session.run(count.initializer)
+    handle = session.partial_run_setup([first, second], [a, b])
+    drawn = session.partial_run(handle, first, {a: 5})
+    assert 5 <= drawn < 6
+    assert session.partial_run(handle, second, {b: 2}) == 2 * drawn
+    assert session.run(count) == 5
+
+
+def test_misused_partial_runs(session):
+    a, b = tf.placeholder(tf.float32, []), tf.placeholder_with_default(1.0, [])
+    first, second = a + 1, a * b
+    for fetch, feeds in [(first, {}), (second, {a: 1}), (second, {})]:
+        handle = session.partial_run_setup([first, second], [a, b])
+        session.partial_run(handle, first, {a: 1})
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            session.partial_run(handle, fetch, feeds)
+
+
+def failures():
+    x = tf.placeholder(tf.float32)
+    index = tf.placeholder(tf.int32)
+    return [
+        (x + 1, {}),
+        (tf.matmul(x, x), {x: np.ones((2, 3))}),
+        (tf.gather(x, index), {x: np.ones(7), index: [0, 1, 2, 3, 9]}),
+        (tf.debugging.assert_positive(x), {x: [1, 1, -1]}),
+        (tf.Variable(1.0) + 1, {}),
+        (tf.Variable(1.0, use_resource=False) + 1, {}),
+        (
+            tf.raw_ops.RestoreV2(
+                prefix="no", tensor_names=["a"], shape_and_slices=[""], dtypes=[1]
+            ),
+            {},
+        ),
+    ]
+
+
+def test_errors_are_of_tensorflows_classes(session):
+    cases = failures()
+    with tf.Session() as local:
+        for fetch, feeds in cases:
+            with pytest.raises(tf.errors.OpError) as expected:
+                local.run(fetch, feeds)
+            with pytest.raises(expected.type):
+                session.run(fetch, feeds)
+
+
+def test_an_error_knows_its_op(session):
+    x = tf.placeholder(tf.float32)
+    product = tf.matmul(x, x, name="product")
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        session.run(product, {x: np.ones((2, 3))})
+    assert caught.value.op is product.op
+
+
+def test_an_op_that_shoal_lacks_matters_only_when_it_runs(session):
+    lacking = tf.py_func(lambda: np.float32(1), [], tf.float32)
+    assert session.run(tf.constant(2) + 1) == 3
+    with pytest.raises(tf.errors.UnimplementedError, match="PyFunc"):
+        session.run(lacking)
+
+
+def test_variables_outlive_sessions_until_a_reset(server, graph):
+    plain = tf.Variable(1.0, name="plain")
+    with graph.container("kept"):
+        kept = tf.Variable(2.0, name="plain")
+    with tf.Session(server.target) as first:
+        first.run(tf.global_variables_initializer())
+        first.run(plain.assign_add(10))
+    with tf.Session(server.target, config=tf.ConfigProto(isolate_session_state=True)) as isolated:
+        assert not isolated.run(tf.is_variable_initialized(plain))
+        isolated.run(plain.initializer)
+    second = tf.Session(server.target)
+    assert second.run([plain, kept]) == [11, 2]
+
+    tf.Session.reset(server.target)
+    with pytest.raises(tf.errors.AbortedError):
+        second.run(kept)
+    with tf.Session(server.target) as third:
+        assert third.run(kept) == 2
+        with pytest.raises(tf.errors.FailedPreconditionError):
+            third.run(plain)
+    tf.Session.reset(server.target, ["kept"])
+    with tf.Session(server.target) as fourth, pytest.raises(tf.errors.FailedPreconditionError):
+        fourth.run(kept)
+
+
+def test_each_session_starts_its_random_numbers_afresh(server, graph):
+    draw = tf.random.uniform([3], seed=7)
+    for target in ["", server.target, server.target]:
+        with tf.Session(target) as session:
+            drawn = [session.run(draw) for _ in range(2)]
+        if not target:
+            expected = drawn
+        np.testing.assert_array_equal(drawn, expected)
