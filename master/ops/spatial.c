@@ -96,6 +96,8 @@ Sliding op_slide(Op *op, Sliding sliding) {
         op_require(op, output >= 0, "a window of %" PRId64 " does not fit in a size of %" PRId64,
                    span, padded);
         sliding.output.at[i] = MAX(output, 0);
+        if (output == 1) // the gradients' work grows with the stride
+            sliding.strides.at[i] = MIN(stride, padded);
     }
     return sliding;
 }

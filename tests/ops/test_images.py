@@ -7,7 +7,16 @@ from ops.harness import FLOATS, agreement, case, integers, reals, refusals, with
 
 ops = tf.raw_ops
 INTERPOLATING = [ops.ResizeNearestNeighbor, ops.ResizeBilinear, ops.ResizeBicubic]
-KERNELS = "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic".split()
+KERNELS = [
+    "lanczos1",
+    "lanczos3",
+    "lanczos5",
+    "gaussian",
+    "box",
+    "triangle",
+    "keyscubic",
+    "mitchellcubic",
+]
 
 
 def pixels(*shape, dtype=np.float32):

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
@@ -87,3 +88,29 @@ test_refusals = refusals(
     ("index 7 is not in [0, 7)", update("ResourceSparseApplyAdagrad", rows=(1, 7))),
     ("'grad' must be float32[6,5]", update("ResourceSparseApplyAdagrad", grad=reals(2, 5))),
 )
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_sparse_updates_copy_no_table(shoal, workers):
+    shape = (1_000_000, 32)
+    with tf.Graph().as_default() as graph:
+        table, accumulator = (tf.Variable(tf.ones(shape)) for _ in range(2))
+        halves = tf.Variable(tf.ones(shape, tf.float16))
+        rows = tf1.placeholder(tf.int32, [256], "rows")
+        gradient = tf.gather(table, rows) * 2
+        update = tf.raw_ops.ResourceSparseApplyAdagrad(
+            var=table.handle, accum=accumulator.handle, lr=0.1, grad=gradient, indices=rows
+        )
+        with tf.control_dependencies([update]):
+            tf.group(
+                table.scatter_add(tf.IndexedSlices(gradient, rows)).op,
+                accumulator.scatter_div(tf.IndexedSlices(gradient, rows)).op,
+                halves.scatter_sub(tf.IndexedSlices(tf.cast(gradient, tf.float16), rows)).op,
+                name="step",
+            )
+        init = tf1.global_variables_initializer().name
+    flags = "--init", init, "--target", "step", "-n", workers
+    plan = shoal.plan(graph, {"rows": np.arange(256, dtype=np.int32)}, [], *flags)
+    tables = np.prod(shape) * (4 + 4 + 2)
+    assert plan["peak_bytes_per_worker"] < 1.05 * tables
+    assert plan["sent_bytes_per_worker"] < 0.01 * tables

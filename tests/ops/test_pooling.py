@@ -59,6 +59,7 @@ test_pools = agreement(
         for pool in (max_pool, average_pool)
         for window in [(2, 2, "VALID"), ([3, 2, 3], [2, 1, 2], "SAME")]
     ),
+    *(case(pool, reals(2, 4, 5, 3), 3, 10**6, "SAME") for pool in (max_pool, average_pool)),
     case(max_pool, ties(2, 7, 7, 3), 3, 2, "SAME"),
     case(max_pool, reals(2, 6, 7, 3), 3, 2, [[0, 0], [2, 1], [0, 2], [0, 0]]),
     case(tf.nn.max_pool, integers(2, 5, 5, 3, dtype=np.int8, low=-9, high=0), 2, 2, "SAME"),

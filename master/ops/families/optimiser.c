@@ -249,16 +249,17 @@ static RowUpdate read_update(Op *op) {
     const Rule *rule = op->spec->detail;
     RowUpdate update = {.formula = apply_rule, .context = op};
     op_require_kind(op, 0, KIND_INEXACT);
-    for (int i = 0; i < rule->variables; i++) {
+    Value *var = build_unsized(op->b, op_input(op, 0));
+    LIST_PUSH(op->arena, &update.tables, var);
+    for (int i = 1; i < rule->variables; i++) {
         LIST_PUSH(op->arena, &update.tables, build_unsized(op->b, op_input(op, i)));
-        require_type(op, i, update.tables.at[i], update.tables.at[0]->type);
+        require_type(op, i, update.tables.at[i], var->type);
     }
     Dims positions = argument_positions(op);
-    for (int i = 0; i < positions.rank; i++) {
-        int input = (int)positions.at[i];
-        LIST_PUSH(op->arena, &update.arguments, op_input(op, input));
-        if (i > 0)
-            op_require_rank(op, input, 0, 0);
+    LIST_PUSH(op->arena, &update.arguments, op_input(op, position(op, "grad")));
+    for (int i = 1; i < positions.rank; i++) {
+        op_require_rank(op, (int)positions.at[i], 0, 0);
+        LIST_PUSH(op->arena, &update.arguments, op_input(op, (int)positions.at[i]));
     }
     return update;
 }
