@@ -60,7 +60,7 @@ static int64_t rows_of(const Request *request) {
     return rows;
 }
 
-static RowAnalysis analysis_of(Client *client, const Request *request) {
+static RowAnalysis analysis_of(GraphClient *client, const Request *request) {
     uint64_t version = runtime_variables_version(client->runtime);
     if (version != client->analysed_version || g_hash_table_size(client->analyses) > MOST_ANALYSES)
         g_hash_table_remove_all(client->analyses);
@@ -120,7 +120,7 @@ static void answer_each(const Batch *batch, Tensor *const *results, Arena *arena
             part.data =
                 (char *)part.data + type_bytes(part.type) / part.type.shape.at[0] * first_row;
             part.type.shape.at[0] = rows;
-            fetched[i] = client_describe(step->client, fetches.at[i], &part, arena);
+            fetched[i] = graph_client_describe(step->client, fetches.at[i], &part, arena);
         }
         step_answer(step, fetched, NULL);
         first_row += rows;
@@ -129,10 +129,10 @@ static void answer_each(const Batch *batch, Tensor *const *results, Arena *arena
 
 // Answers every step, or none.
 static bool run_merged(const Batch *batch) {
-    Client *client = step_at(batch, 0)->client;
+    GraphClient *client = step_at(batch, 0)->client;
     g_autoptr(Arena) arena = arena_create();
     Request merged = merged_request(batch, arena);
-    if (!client_is_open(client) ||
+    if (!graph_client_is_open(client) ||
         runtime_variables_version(batch->runtime) != batch->variables_version)
         return false;
     RowAnalysis analysis = analysis_of(client, &merged);
@@ -142,7 +142,7 @@ static bool run_merged(const Batch *batch) {
     for (int i = 0; i < merged.feeds.count; i++)
         if (!join_feed(batch, i, &merged.feeds.at[i], arena, &error))
             return false;
-    g_autoptr(Call) call = client_run(client, &merged, &error);
+    g_autoptr(Call) call = graph_client_run(client, &merged, &error);
     if (!call)
         return false;
     Tensor **results = ARENA_ARRAY(arena, Tensor *, merged.fetches.count);
@@ -182,7 +182,7 @@ static void run_batch(void *data) {
         batcher->total_latency += (double)(g_get_monotonic_time() - rpc_facts(step->call)->started);
         batcher->trial_steps++;
         batcher->waiting_steps--;
-        client_release(step->client);
+        graph_client_release(step->client);
         rpc_call_release(step->call);
         rpc_message_release(step->message);
     }
@@ -205,7 +205,8 @@ static void launch(Batcher *batcher) {
     }
 }
 
-static Batch *batch_for(Batcher *batcher, const Client *client, uint64_t essence, int64_t rows) {
+static Batch *batch_for(Batcher *batcher, const GraphClient *client, uint64_t essence,
+                        int64_t rows) {
     uint64_t version = runtime_variables_version(client->runtime);
     for (GList *link = batcher->batches.tail; link; link = link->prev) {
         Batch *batch = link->data;
@@ -243,7 +244,7 @@ bool batcher_take(Batcher *batcher, const Step *step) {
         return true;
     }
     Batch *batch = batch_for(batcher, step->client, analysis.essence, rows);
-    client_retain(step->client);
+    graph_client_retain(step->client);
     rpc_call_retain(step->call);
     rpc_message_retain(step->message);
     g_array_append_vals(batch->steps, step, 1);

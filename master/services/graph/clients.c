@@ -8,7 +8,7 @@
 // A tunnel that breaks looks like a client that died, so an idle one has time to come back.
 static const int64_t patience = 10 * G_TIME_SPAN_MINUTE;
 
-struct Clients {
+struct GraphClients {
     Server *server;
     Runtime *shared;
     bool freed_memory; // since the last sweep
@@ -22,29 +22,29 @@ static Runtime *new_runtime(const Server *server) {
     return runtime_new(server_workers(server), &server_options(server)->target);
 }
 
-Clients *clients_create(Server *server) {
-    Clients *clients = g_new(Clients, 1);
-    *clients = (Clients){server, new_runtime(server),
-                         .by_handle = g_hash_table_new(g_str_hash, g_str_equal)};
+GraphClients *graph_clients_create(Server *server) {
+    GraphClients *clients = g_new(GraphClients, 1);
+    *clients = (GraphClients){server, new_runtime(server),
+                              .by_handle = g_hash_table_new(g_str_hash, g_str_equal)};
     g_mutex_init(&clients->lock);
     return clients;
 }
 
-Server *clients_server(const Clients *clients) {
+Server *graph_clients_server(const GraphClients *clients) {
     return clients->server;
 }
 
-int clients_count(Clients *clients) {
+int graph_clients_count(GraphClients *clients) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&clients->lock);
     return (int)g_hash_table_size(clients->by_handle);
 }
 
-Client *client_retain(Client *client) {
+GraphClient *graph_client_retain(GraphClient *client) {
     return g_rc_box_acquire(client);
 }
 
 static void clear_client(void *data) {
-    Client *client = data;
+    GraphClient *client = data;
     partial_runs_clear(&client->partial_runs);
     g_hash_table_unref(client->analyses);
     g_hash_table_unref(client->callables);
@@ -57,7 +57,7 @@ static void clear_client(void *data) {
     client->clients->freed_memory = true;
 }
 
-void client_release(Client *client) {
+void graph_client_release(GraphClient *client) {
     g_rc_box_release_full(client, clear_client);
 }
 
@@ -81,7 +81,8 @@ static GraphDef join_graphs(Arena *arena, GraphDef graph, const GraphDef *more) 
     return graph;
 }
 
-bool client_extend(Client *client, const GraphDef *more, RpcMessage *message, Error *error) {
+bool graph_client_extend(GraphClient *client, const GraphDef *more, RpcMessage *message,
+                         Error *error) {
     static const GraphDef nothing = TENSORFLOW__GRAPH_DEF__INIT;
     Arena *arena = arena_create();
     GraphDef graph = join_graphs(arena, client->graph, more ? more : &nothing);
@@ -98,12 +99,13 @@ bool client_extend(Client *client, const GraphDef *more, RpcMessage *message, Er
     return true;
 }
 
-Client *clients_open(Clients *clients, RpcCall *call, RpcMessage *create_request, Error *error) {
+GraphClient *graph_clients_open(GraphClients *clients, RpcCall *call, RpcMessage *create_request,
+                                Error *error) {
     const Tensorflow__CreateSessionRequest *request = create_request->body;
     bool isolated = request->config && request->config->isolate_session_state;
     Runtime *runtime = isolated ? new_runtime(clients->server) : clients->shared;
-    Client *client = g_rc_box_new(Client);
-    *client = (Client){
+    GraphClient *client = g_rc_box_new(GraphClient);
+    *client = (GraphClient){
         clients,
         g_uuid_string_random(),
         runtime,
@@ -114,8 +116,8 @@ Client *clients_open(Clients *clients, RpcCall *call, RpcMessage *create_request
         .callables = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)rpc_message_release),
         .analyses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .peer = rpc_facts(call)->peer};
-    if (!client_extend(client, request->graph_def, create_request, error)) {
-        client_release(client);
+    if (!graph_client_extend(client, request->graph_def, create_request, error)) {
+        graph_client_release(client);
         return NULL;
     }
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&clients->lock);
@@ -131,7 +133,7 @@ static bool no_such_session(const char *handle, Error *error) {
 }
 
 // A client that hears nothing sends its request again, and a step must not run twice.
-static bool note_request(Client *client, int64_t id, Error *error) {
+static bool note_request(GraphClient *client, int64_t id, Error *error) {
     if (id == 0)
         return true;
     for (int i = 0; i < REMEMBERED_REQUESTS; i++)
@@ -141,14 +143,14 @@ static bool note_request(Client *client, int64_t id, Error *error) {
     return true;
 }
 
-bool client_is_open(Client *client) {
+bool graph_client_is_open(GraphClient *client) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&client->clients->lock);
     return !client->closed;
 }
 
-Client *clients_find(Clients *clients, const char *handle, RpcCall *call, int64_t request_id,
-                     Error *error) {
-    Client *client = g_hash_table_lookup(clients->by_handle, handle);
+GraphClient *graph_clients_find(GraphClients *clients, const char *handle, RpcCall *call,
+                                int64_t request_id, Error *error) {
+    GraphClient *client = g_hash_table_lookup(clients->by_handle, handle);
     if (!client) {
         no_such_session(handle, error);
         return NULL;
@@ -161,13 +163,13 @@ Client *clients_find(Clients *clients, const char *handle, RpcCall *call, int64_
 
 #define CLOSED "the session was closed"
 
-bool client_begin_step(Client *client, RpcCall *call, Error *error) {
+bool graph_client_begin_step(GraphClient *client, RpcCall *call, Error *error) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&client->clients->lock);
     client->running = client->closed ? NULL : call;
     return client->running || FAIL(error, ERROR_CANCELLED, CLOSED);
 }
 
-void client_end_step(Client *client) {
+void graph_client_end_step(GraphClient *client) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&client->clients->lock);
     Error error;
     client->interrupted = !rpc_still_wanted(client->running, &error);
@@ -175,44 +177,44 @@ void client_end_step(Client *client) {
 }
 
 static void mark_closed(void *handle G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED) {
-    Client *client = value;
+    GraphClient *client = value;
     client->closed = true;
     if (client->running)
         rpc_cancel(client->running, CLOSED);
 }
 
-bool clients_close(Clients *clients, const char *handle, Error *error) {
+bool graph_clients_close(GraphClients *clients, const char *handle, Error *error) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&clients->lock);
     if (!handle) {
         g_hash_table_foreach(clients->by_handle, mark_closed, NULL);
         return true;
     }
-    Client *client = g_hash_table_lookup(clients->by_handle, handle);
+    GraphClient *client = g_hash_table_lookup(clients->by_handle, handle);
     if (client)
         mark_closed(NULL, client, NULL);
     return client || no_such_session(handle, error);
 }
 
-void clients_collect(Clients *clients) {
+void graph_clients_collect(GraphClients *clients) {
     GList *closed = NULL;
     GHashTableIter each;
     g_mutex_lock(&clients->lock);
     g_hash_table_iter_init(&each, clients->by_handle);
     for (void *client; g_hash_table_iter_next(&each, NULL, &client);) {
-        if (((Client *)client)->closed) {
+        if (((GraphClient *)client)->closed) {
             closed = g_list_prepend(closed, client);
             g_hash_table_iter_remove(&each);
         }
     }
     g_mutex_unlock(&clients->lock);
-    g_list_free_full(closed, (GDestroyNotify)client_release);
+    g_list_free_full(closed, (GDestroyNotify)graph_client_release);
 }
 
-void clients_sweep(Clients *clients, const GArray *connections) {
+void graph_clients_sweep(GraphClients *clients, const GArray *connections) {
     int64_t now = g_get_monotonic_time();
     g_autoptr(GList) all = g_hash_table_get_values(clients->by_handle);
     for (GList *link = all; link; link = link->next) {
-        Client *client = link->data;
+        GraphClient *client = link->data;
         if (!client->lost_since && connections_include(connections, client->peer))
             continue;
         if (!client->lost_since) {
@@ -221,27 +223,27 @@ void clients_sweep(Clients *clients, const GArray *connections) {
         }
         Error impossible;
         if (client->interrupted || now - client->lost_since > patience)
-            clients_close(clients, client->handle, &impossible);
+            graph_clients_close(clients, client->handle, &impossible);
     }
-    clients_collect(clients);
+    graph_clients_collect(clients);
     if (clients->freed_memory)
         workers_trim(server_workers(clients->server));
     clients->freed_memory = false;
 }
 
-bool clients_forget_programs(Clients *clients) {
+bool graph_clients_forget_programs(GraphClients *clients) {
     bool any = false;
     g_autoptr(GList) all = g_hash_table_get_values(clients->by_handle);
     for (GList *link = all; link; link = link->next)
-        any |= session_forget_programs(((Client *)link->data)->session);
+        any |= session_forget_programs(((GraphClient *)link->data)->session);
     return any;
 }
 
-void clients_clear_container(Clients *clients, const char *container) {
+void graph_clients_clear_container(GraphClients *clients, const char *container) {
     Error impossible;
-    clients_close(clients, NULL, &impossible);
-    clients_forget_programs(clients);
-    clients_collect(clients);
+    graph_clients_close(clients, NULL, &impossible);
+    graph_clients_forget_programs(clients);
+    graph_clients_collect(clients);
     runtime_clear_container(clients->shared, container);
     clients->freed_memory = true;
 }

@@ -10,11 +10,11 @@ enum {
     REMEMBERED_REQUESTS = 256
 };
 
-typedef struct Clients Clients;
+typedef struct GraphClients GraphClients;
 
 // Reference-counted, on the main thread.
 typedef struct {
-    Clients *clients;
+    GraphClients *clients;
     char *handle;
     Runtime *runtime; // the server's, or its own if its state is isolated
     Session *session;
@@ -41,39 +41,41 @@ typedef struct {
     // Under the lock of `clients`.
     bool closed;
     RpcCall *running;
-} Client;
+} GraphClient;
 
-Clients *clients_create(Server *server);
-Server *clients_server(const Clients *clients);
-int clients_count(Clients *clients);
+GraphClients *graph_clients_create(Server *server);
+Server *graph_clients_server(const GraphClients *clients);
+int graph_clients_count(GraphClients *clients);
 
 // Both borrow the result. NULL on failure. A `request_id` other than 0 must be new.
-Client *clients_open(Clients *clients, RpcCall *call, RpcMessage *create_request, Error *error);
-Client *clients_find(Clients *clients, const char *handle, RpcCall *call, int64_t request_id,
-                     Error *error);
+GraphClient *graph_clients_open(GraphClients *clients, RpcCall *call, RpcMessage *create_request,
+                                Error *error);
+GraphClient *graph_clients_find(GraphClients *clients, const char *handle, RpcCall *call,
+                                int64_t request_id, Error *error);
 
-Client *client_retain(Client *client);
-void client_release(Client *client);
+GraphClient *graph_client_retain(GraphClient *client);
+void graph_client_release(GraphClient *client);
 
 // Adds nodes and functions, which lie in `message`. After a failure the graph is as it was.
-bool client_extend(Client *client, const GraphDef *more, RpcMessage *message, Error *error);
+bool graph_client_extend(GraphClient *client, const GraphDef *more, RpcMessage *message,
+                         Error *error);
 
 // Around a step, so that closing the session cancels it. The first fails if it is closed already.
-bool client_begin_step(Client *client, RpcCall *call, Error *error);
-void client_end_step(Client *client);
-bool client_is_open(Client *client);
+bool graph_client_begin_step(GraphClient *client, RpcCall *call, Error *error);
+void graph_client_end_step(GraphClient *client);
+bool graph_client_is_open(GraphClient *client);
 
 // From any thread: closes a session, or all of them for NULL, and cancels its running step.
-bool clients_close(Clients *clients, const char *handle, Error *error);
+bool graph_clients_close(GraphClients *clients, const char *handle, Error *error);
 
 // Frees the sessions that are closed.
-void clients_collect(Clients *clients);
+void graph_clients_collect(GraphClients *clients);
 
 // Frees the programs of sessions whose connection has closed, and closes those that are dead.
-void clients_sweep(Clients *clients, const GArray *connections);
+void graph_clients_sweep(GraphClients *clients, const GArray *connections);
 
 // Frees every session's cached programs. Returns whether there were any.
-bool clients_forget_programs(Clients *clients);
+bool graph_clients_forget_programs(GraphClients *clients);
 
 // Drops the shared variables in a container, and closes the sessions first.
-void clients_clear_container(Clients *clients, const char *container);
+void graph_clients_clear_container(GraphClients *clients, const char *container);

@@ -9,14 +9,15 @@
 
 typedef struct {
     Server *server;
-    Clients *clients;
+    GraphClients *clients;
     Batcher *batcher;
 } Master;
 
 static const Tensorflow__EmptyResponse empty = TENSORFLOW__EMPTY_RESPONSE__INIT;
 
 static bool create_session(void *state, RpcCall *call, RpcMessage *message, Error *error) {
-    const Client *client = clients_open(((Master *)state)->clients, call, message, error);
+    const GraphClient *client =
+        graph_clients_open(((Master *)state)->clients, call, message, error);
     if (!client)
         return false;
     Tensorflow__CreateSessionResponse response = TENSORFLOW__CREATE_SESSION_RESPONSE__INIT;
@@ -26,14 +27,14 @@ static bool create_session(void *state, RpcCall *call, RpcMessage *message, Erro
 
 static bool extend_session(void *state, RpcCall *call, RpcMessage *message, Error *error) {
     const Tensorflow__ExtendSessionRequest *request = message->body;
-    Client *client =
-        clients_find(((Master *)state)->clients, request->session_handle, call, 0, error);
+    GraphClient *client =
+        graph_clients_find(((Master *)state)->clients, request->session_handle, call, 0, error);
     if (!client)
         return false;
     if (request->current_graph_version != client->graph_version)
         return FAIL(error, ERROR_ABORTED, "the graph is at version %" PRId64 ", not %" PRId64,
                     client->graph_version, request->current_graph_version);
-    if (!client_extend(client, request->graph_def, message, error))
+    if (!graph_client_extend(client, request->graph_def, message, error))
         return false;
     Tensorflow__ExtendSessionResponse response = TENSORFLOW__EXTEND_SESSION_RESPONSE__INIT;
     response.new_graph_version = ++client->graph_version;
@@ -48,14 +49,14 @@ static void start_step(const Master *master, const Step *step) {
 static bool run_step(void *state, RpcCall *call, RpcMessage *message, Error *error) {
     const Master *master = state;
     const Tensorflow__RunStepRequest *request = message->body;
-    Step step = {
-        clients_find(master->clients, request->session_handle, call, request->request_id, error),
-        call,
-        message,
-        {.fetches = names_of(request->fetch, request->n_fetch),
-         .targets = names_of(request->target, request->n_target)},
-        request->options,
-        request};
+    Step step = {graph_clients_find(master->clients, request->session_handle, call,
+                                    request->request_id, error),
+                 call,
+                 message,
+                 {.fetches = names_of(request->fetch, request->n_fetch),
+                  .targets = names_of(request->target, request->n_target)},
+                 request->options,
+                 request};
     if (!step.client)
         return false;
     bool ok = true;
@@ -72,8 +73,8 @@ static bool run_step(void *state, RpcCall *call, RpcMessage *message, Error *err
 
 static bool set_up_partial_run(void *state, RpcCall *call, RpcMessage *message, Error *error) {
     const Tensorflow__PartialRunSetupRequest *request = message->body;
-    Client *client = clients_find(((Master *)state)->clients, request->session_handle, call,
-                                  request->request_id, error);
+    GraphClient *client = graph_clients_find(((Master *)state)->clients, request->session_handle,
+                                             call, request->request_id, error);
     Tensorflow__PartialRunSetupResponse response = TENSORFLOW__PARTIAL_RUN_SETUP_RESPONSE__INIT;
     response.partial_run_handle =
         client ? (char *)partial_run_set_up(client, message, error) : NULL;
@@ -83,17 +84,17 @@ static bool set_up_partial_run(void *state, RpcCall *call, RpcMessage *message, 
 static bool make_callable(void *state, RpcCall *call, RpcMessage *message, Error *error) {
     const Tensorflow__MakeCallableRequest *request = message->body;
     const Tensorflow__CallableOptions *options = request->options;
-    Client *client = clients_find(((Master *)state)->clients, request->session_handle, call,
-                                  request->request_id, error);
+    GraphClient *client = graph_clients_find(((Master *)state)->clients, request->session_handle,
+                                             call, request->request_id, error);
     if (!client)
         return false;
     if (!options)
         return FAIL(error, ERROR_INVALID, "a callable needs something to fetch or to run");
     if (options->n_tensor_connection > 0)
         return FAIL(error, ERROR_UNSUPPORTED, "Shoal lacks callables with tensor connections");
-    if (!client_check_names(client, names_of(options->feed, options->n_feed), error) ||
-        !client_check_names(client, names_of(options->fetch, options->n_fetch), error) ||
-        !client_check_names(client, names_of(options->target, options->n_target), error))
+    if (!graph_client_check_names(client, names_of(options->feed, options->n_feed), error) ||
+        !graph_client_check_names(client, names_of(options->fetch, options->n_fetch), error) ||
+        !graph_client_check_names(client, names_of(options->target, options->n_target), error))
         return false;
     Tensorflow__MakeCallableResponse response = TENSORFLOW__MAKE_CALLABLE_RESPONSE__INIT;
     response.handle = client->callables_made++;
@@ -105,8 +106,8 @@ static bool make_callable(void *state, RpcCall *call, RpcMessage *message, Error
 static bool run_callable(void *state, RpcCall *call, RpcMessage *message, Error *error) {
     const Master *master = state;
     const Tensorflow__RunCallableRequest *request = message->body;
-    Client *client =
-        clients_find(master->clients, request->session_handle, call, request->request_id, error);
+    GraphClient *client = graph_clients_find(master->clients, request->session_handle, call,
+                                             request->request_id, error);
     if (!client)
         return false;
     RpcMessage *made = g_hash_table_lookup(client->callables, GSIZE_TO_POINTER(request->handle));
@@ -134,8 +135,8 @@ static bool run_callable(void *state, RpcCall *call, RpcMessage *message, Error 
 
 static bool release_callable(void *state, RpcCall *call, RpcMessage *message, Error *error) {
     const Tensorflow__ReleaseCallableRequest *request = message->body;
-    const Client *client =
-        clients_find(((Master *)state)->clients, request->session_handle, call, 0, error);
+    const GraphClient *client =
+        graph_clients_find(((Master *)state)->clients, request->session_handle, call, 0, error);
     if (client)
         g_hash_table_remove(client->callables, GSIZE_TO_POINTER(request->handle));
     return client && rpc_send(call, &empty, NULL);
@@ -164,17 +165,18 @@ static void finish_closing(void *data) {
     g_autofree Closing *closing = data;
     g_autoptr(RpcCall) call = closing->call;
     g_autoptr(RpcMessage) reset = closing->reset;
-    Clients *clients = closing->master->clients;
-    clients_collect(clients);
+    GraphClients *clients = closing->master->clients;
+    graph_clients_collect(clients);
     const Tensorflow__ResetRequest *request = reset ? reset->body : NULL;
     for (size_t i = 0; request && i < MAX(request->n_container, 1); i++)
-        clients_clear_container(clients, request->n_container > 0 ? request->container[i] : "");
+        graph_clients_clear_container(clients,
+                                      request->n_container > 0 ? request->container[i] : "");
     rpc_send(call, &empty, NULL);
 }
 
 static bool begin_closing(Master *master, RpcCall *call, const char *handle, RpcMessage *reset,
                           Error *error) {
-    if (!clients_close(master->clients, handle, error))
+    if (!graph_clients_close(master->clients, handle, error))
         return false;
     Closing closing = {master, rpc_call_retain(call), reset ? rpc_message_retain(reset) : NULL};
     server_post(master->server, finish_closing, g_memdup2(&closing, sizeof closing));
@@ -191,15 +193,15 @@ static bool reset(void *state, RpcCall *call, RpcMessage *message, Error *error)
 }
 
 static void *create(Server *server) {
-    return g_memdup2(&(Master){server, clients_create(server), batcher_create(server)},
+    return g_memdup2(&(Master){server, graph_clients_create(server), batcher_create(server)},
                      sizeof(Master));
 }
 
 static void sweep(void *state, const GArray *connections) {
-    clients_sweep(((Master *)state)->clients, connections);
+    graph_clients_sweep(((Master *)state)->clients, connections);
 }
 
-Clients *graph_clients(const Server *server) {
+GraphClients *master_clients(const Server *server) {
     return ((Master *)server_state(server, &master_service))->clients;
 }
 

@@ -3,4 +3,4 @@
 
 #include "master/services/graph/clients.h"
 
-Clients *graph_clients(const Server *server);
+GraphClients *master_clients(const Server *server);

@@ -35,13 +35,14 @@ static GHashTable *name_set(Arena *arena, Names names) {
     return set;
 }
 
-const char *partial_run_set_up(Client *client, RpcMessage *setup_request, Error *error) {
+const char *partial_run_set_up(GraphClient *client, RpcMessage *setup_request, Error *error) {
     const Tensorflow__PartialRunSetupRequest *setup = setup_request->body;
     Names feeds = names_of(setup->feed, setup->n_feed);
     Names fetches = names_of(setup->fetch, setup->n_fetch);
     Names targets = names_of(setup->target, setup->n_target);
-    if (!client_check_names(client, feeds, error) || !client_check_names(client, fetches, error) ||
-        !client_check_names(client, targets, error))
+    if (!graph_client_check_names(client, feeds, error) ||
+        !graph_client_check_names(client, fetches, error) ||
+        !graph_client_check_names(client, targets, error))
         return NULL;
     Arena *arena = arena_create();
     PartialRun *run = ARENA_NEW(arena, PartialRun);

@@ -8,7 +8,7 @@
 #include "master/services/graph/step.h"
 
 // Gives the new run's handle, which lasts as long as the message. NULL on failure.
-const char *partial_run_set_up(Client *client, RpcMessage *setup_request, Error *error);
+const char *partial_run_set_up(GraphClient *client, RpcMessage *setup_request, Error *error);
 
 // For a step that has a partial run's handle. Answers it, or else fails.
 bool partial_run_continue(const Step *step, Error *error);

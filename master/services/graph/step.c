@@ -9,7 +9,7 @@ Names names_of(char **names, size_t count) {
     return (Names){(const char **)names, (int)count};
 }
 
-bool client_check_names(const Client *client, Names names, Error *error) {
+bool graph_client_check_names(const GraphClient *client, Names names, Error *error) {
     Source source;
     for (int i = 0; i < names.count; i++)
         if (!graph_find(&client->model->graph, names.at[i], &source, error))
@@ -35,8 +35,8 @@ bool step_add_feed(Step *step, const char *name, const TensorProto *proto, Error
 }
 
 // Programs know quantised types only as integers, so the node's attributes must tell.
-TensorProto *client_describe(const Client *client, const char *fetch, const Tensor *tensor,
-                             Arena *arena) {
+TensorProto *graph_client_describe(const GraphClient *client, const char *fetch,
+                                   const Tensor *tensor, Arena *arena) {
     static const char *const attributes[] = {"out_type", "output_type", "DstT",    "type",
                                              "dtype",    "T",           "Tparams", NULL};
     const Graph *graph = &client->model->graph;
@@ -50,18 +50,18 @@ TensorProto *client_describe(const Client *client, const char *fetch, const Tens
     return tensor_to_proto(arena, tensor, type ? type->type : TENSORFLOW__DATA_TYPE__DT_INVALID);
 }
 
-static Call *try_to_run(Client *client, const Request *request, bool *started, Error *error) {
+static Call *try_to_run(GraphClient *client, const Request *request, bool *started, Error *error) {
     g_autoptr(Call) call = session_prepare(client->session, request, error);
     bool ok = call && call_run(call, error);
     *started = call && call_has_stepped(call);
     return ok ? g_steal_pointer(&call) : NULL;
 }
 
-Call *client_run(Client *client, const Request *request, Error *error) {
+Call *graph_client_run(GraphClient *client, const Request *request, Error *error) {
     bool started = false;
     Call *call = try_to_run(client, request, &started, error);
     if (!call && !started && error->code == ERROR_EXHAUSTED &&
-        clients_forget_programs(client->clients))
+        graph_clients_forget_programs(client->clients))
         call = try_to_run(client, request, &started, error);
     return call;
 }
@@ -122,13 +122,14 @@ static TensorProto *fetch_one(const Step *step, const Call *call, int fetch, Err
         return strings ? strings_to_proto(arena, strings) : NULL;
     }
     const Tensor *tensor = call_fetch(call, fetch, arena, error);
-    return tensor ? client_describe(step->client, step->request.fetches.at[fetch], tensor, arena)
-                  : NULL;
+    return tensor
+               ? graph_client_describe(step->client, step->request.fetches.at[fetch], tensor, arena)
+               : NULL;
 }
 
 // The answer goes out before the call's tensors are freed, which takes orders to the workers.
 static bool run_and_answer(const Step *step, const Request *request, Error *error) {
-    g_autoptr(Call) call = client_run(step->client, request, error);
+    g_autoptr(Call) call = graph_client_run(step->client, request, error);
     if (!call)
         return false;
     Names fetches = step->request.fetches;
@@ -143,7 +144,7 @@ static bool run_and_answer(const Step *step, const Request *request, Error *erro
 }
 
 static bool run_in_time(const Step *step, const Request *request, Error *error) {
-    Server *server = clients_server(step->client->clients);
+    Server *server = graph_clients_server(step->client->clients);
     int64_t timeout_ms = step->options && step->options->timeout_in_ms > 0
                              ? step->options->timeout_in_ms
                              : step->client->timeout_ms;
@@ -163,10 +164,10 @@ static bool run_in_time(const Step *step, const Request *request, Error *error) 
 
 bool step_perform_as(const Step *step, const Request *request) {
     Error error;
-    bool ok = client_begin_step(step->client, step->call, &error);
+    bool ok = graph_client_begin_step(step->client, step->call, &error);
     if (ok) {
         ok = rpc_still_wanted(step->call, &error) && run_in_time(step, request, &error);
-        client_end_step(step->client);
+        graph_client_end_step(step->client);
     }
     if (!ok)
         step_fail(step, &error);

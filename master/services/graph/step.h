@@ -5,7 +5,7 @@
 
 // Borrows its pointers.
 typedef struct {
-    Client *client;
+    GraphClient *client;
     RpcCall *call;
     RpcMessage *message; // holds the request, and will hold the response
     Request request;
@@ -27,14 +27,14 @@ void step_answer(const Step *step, TensorProto **fetched, RpcMessage *owner);
 void step_fail(const Step *step, const Error *error);
 
 // Prepares and runs a request, with the room that other sessions' programs take if it needs that.
-Call *client_run(Client *client, const Request *request, Error *error);
+Call *graph_client_run(GraphClient *client, const Request *request, Error *error);
 
 // A fetch in the dtype that the graph gives it. The result belongs to `arena`.
-TensorProto *client_describe(const Client *client, const char *fetch, const Tensor *tensor,
-                             Arena *arena);
+TensorProto *graph_client_describe(const GraphClient *client, const char *fetch,
+                                   const Tensor *tensor, Arena *arena);
 
 // Borrows the names.
 Names names_of(char **names, size_t count);
 
 // Whether the graph has all of these nodes or tensors.
-bool client_check_names(const Client *client, Names names, Error *error);
+bool graph_client_check_names(const GraphClient *client, Names names, Error *error);
