@@ -17,7 +17,7 @@ BUILD_PACKAGES=(
 # shellcheck disable=SC2034 # the scripts choose among these
 {
     PYTHON_PACKAGES=(python3-venv)
-    TEST_PACKAGES=(check dataset-fashion-mnist iproute2 time "${PYTHON_PACKAGES[@]}")
+    TEST_PACKAGES=(check dataset-fashion-mnist iproute2 openssl time "${PYTHON_PACKAGES[@]}")
     LINT_PACKAGES=(check clang-format-14 clang-tidy-14 shellcheck "${PYTHON_PACKAGES[@]}")
     VENV=${SHOAL_VENV:-$PWD/build/venv}
 }

@@ -106,6 +106,10 @@ char *status_to_json(const Status *status) {
     cJSON *caches = cJSON_AddObjectToObject(root, "caches");
     json_add_integer(caches, "programs", all.store.programs);
     json_add_integer(caches, "kernels", all.store.kernels);
+    cJSON *batching = cJSON_AddObjectToObject(root, "batching");
+    json_add_integer(batching, "merged_batches", status->batching.merged_batches);
+    json_add_integer(batching, "merged_steps", status->batching.merged_steps);
+    json_add_integer(batching, "limit", status->batching.limit);
     cJSON *workers = cJSON_AddArrayToObject(root, "workers");
     for (int rank = 0; rank < status->worker_count; rank++)
         describe_worker(json_append_object(workers), rank, &status->workers[rank]);

@@ -14,11 +14,18 @@ typedef struct {
 typedef LIST(SessionStatus) SessionStatuses;
 
 typedef struct {
+    int64_t merged_batches; // that ran as one step
+    int64_t merged_steps;   // in those
+    int limit;              // on batches in flight
+} BatchingStatus;
+
+typedef struct {
     int64_t uptime_seconds;
     int waiting_requests;
     int worker_count;
     const WorkerStatus *workers;
     SessionStatuses sessions;
+    BatchingStatus batching;
 } Status;
 
 // Release with g_free.

@@ -3,6 +3,7 @@
 #include "master/report/log.h"
 #include "master/report/status.h"
 #include "master/report/step_stats.h"
+#include "master/services/graph/master_service.h"
 #include "master/services/services.h"
 #include "protos/control.pb-c.h"
 #include "protos/tensorflow/logging.pb-c.h"
@@ -118,6 +119,7 @@ static bool answer_status(const Observation *observation, RpcCall *call, RpcMess
     Workers *workers = server_workers(server);
     Status status = {(g_get_monotonic_time() - observation->started) / G_USEC_PER_SEC,
                      server_backlog(server), workers_shape(workers).workers};
+    status.batching = master_batching(server);
     status.workers = workers_status(workers, request->arena);
     return send_report(call, asked->json ? status_to_json(&status) : status_to_text(&status), 0);
 }

@@ -40,9 +40,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(shoal, *flags, on=ONE):
+def serving(shoal, *flags, on=ONE, listen="127.0.0.1:0", prefix=()):
     """Gives a Server. Afterwards checks that it was still running, and leaves no process."""
-    line = on.command(BINARY, ["serve", "--listen", "127.0.0.1:0", *flags])
+    where = ["--listen", listen] if listen else []
+    line = [*prefix, *on.command(BINARY, ["serve", *where, *flags])]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             line,

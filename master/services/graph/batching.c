@@ -30,7 +30,9 @@ struct Batcher {
     GQueue batches; // that have not started, oldest first
     int waiting_steps;
     int in_flight;
-    int limit;
+    _Atomic int limit;
+    _Atomic int64_t merged_batches;
+    _Atomic int64_t merged_steps;
 
     // Each limit is tried for a while. If latency grew, the next change goes the other way.
     int direction;
@@ -45,6 +47,10 @@ Batcher *batcher_create(Server *server) {
     *batcher = (Batcher){server, g_strcmp0(g_getenv("SHOAL_BATCHING"), "0") != 0,
                          .limit = server_options(server)->min_batches_in_flight, .direction = 1};
     return batcher;
+}
+
+BatchingStatus batcher_status(const Batcher *batcher) {
+    return (BatchingStatus){batcher->merged_batches, batcher->merged_steps, batcher->limit};
 }
 
 // The length of the first axis that all the feeds share, or 0.
@@ -151,6 +157,8 @@ static bool run_merged(const Batch *batch) {
         if (!results[i])
             return false;
     }
+    batch->batcher->merged_batches++;
+    batch->batcher->merged_steps += batch->steps->len;
     answer_each(batch, results, arena);
     return true;
 }

@@ -6,11 +6,14 @@
 // towards the lowest latency, never below the operator's bound.
 #pragma once
 
+#include "master/report/status.h"
 #include "master/services/graph/step.h"
 
 typedef struct Batcher Batcher;
 
 Batcher *batcher_create(Server *server);
+
+BatchingStatus batcher_status(const Batcher *batcher); // from any thread
 
 // Returns false if the step is to run now, alone. Otherwise it retains what the step borrows, and
 // will answer it.

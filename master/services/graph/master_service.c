@@ -205,6 +205,10 @@ GraphClients *master_clients(const Server *server) {
     return ((Master *)server_state(server, &master_service))->clients;
 }
 
+BatchingStatus master_batching(const Server *server) {
+    return batcher_status(((Master *)server_state(server, &master_service))->batcher);
+}
+
 static const RpcMethod methods[] = {
     {"CreateSession", &tensorflow__create_session_request__descriptor, create_session},
     {"ExtendSession", &tensorflow__extend_session_request__descriptor, extend_session},

@@ -1,6 +1,7 @@
 // What other services may ask of MasterService.
 #pragma once
 
-#include "master/services/graph/clients.h"
+#include "master/services/graph/batching.h"
 
 GraphClients *master_clients(const Server *server);
+BatchingStatus master_batching(const Server *server); // from any thread
