@@ -33,11 +33,10 @@ static void tabulate_workers(Table *table, Arena *arena, const Status *status) {
 static void tabulate_sessions(Table *table, Arena *arena, const SessionStatuses *sessions) {
     table_add_heading(table, "Sessions: %d", sessions->count);
     if (sessions->count > 0)
-        TABLE_ROW(table, 1, "Kind", "Name", "Cached programs", "Compilations");
+        TABLE_ROW(table, 1, "Kind", "Client", "Runs", "Compilations");
     for (int i = 0; i < sessions->count; i++) {
         const SessionStatus *session = &sessions->at[i];
-        TABLE_ROW(table, 1, session->kind, session->name,
-                  count_cell(arena, session->cached_programs),
+        TABLE_ROW(table, 1, session->kind, session->client, count_cell(arena, session->runs),
                   count_cell(arena, session->compilations));
     }
 }
@@ -87,8 +86,8 @@ static void describe_worker(cJSON *object, int rank, const WorkerStatus *worker)
 
 static void describe_session(cJSON *object, const SessionStatus *session) {
     json_add_text(object, "kind", session->kind);
-    json_add_text(object, "name", session->name);
-    json_add_integer(object, "cached_programs", session->cached_programs);
+    json_add_text(object, "client", session->client);
+    json_add_integer(object, "runs", session->runs);
     json_add_integer(object, "compilations", session->compilations);
 }
 

@@ -6,8 +6,8 @@
 // A client's session or eager context.
 typedef struct {
     const char *kind;
-    const char *name;
-    int64_t cached_programs;
+    const char *client; // its address
+    int64_t runs;       // steps, or batches of eager ops
     int64_t compilations;
 } SessionStatus;
 

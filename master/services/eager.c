@@ -36,10 +36,16 @@ static void *create(Server *server) {
     return eager;
 }
 
+static void update_listing(const Client *client) {
+    EagerCounts counts = eager_counts(client->context);
+    listing_update(client->listing, client->peer, counts.batches, counts.compilations);
+}
+
 static void hear_from(Client *client, const RpcCall *call) {
     client->peer = rpc_facts(call)->peer;
     client->last_heard = g_get_monotonic_time();
     client->sweeps_unconnected = 0;
+    update_listing(client);
 }
 
 static Client *find_client(const Eager *eager, const RpcCall *call, uint64_t id, Error *error) {
@@ -171,6 +177,7 @@ static void sweep(void *state, const GArray *connections) {
     g_hash_table_iter_init(&each, eager->clients);
     for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
         Client *client = item;
+        update_listing(client);
         if (has_gone(client, eager, connections))
             g_hash_table_iter_remove(&each);
         else if (connections_include(connections, client->peer))

@@ -121,6 +121,7 @@ static bool answer_status(const Observation *observation, RpcCall *call, RpcMess
                      server_backlog(server), workers_shape(workers).workers};
     status.batching = master_batching(server);
     status.workers = workers_status(workers, request->arena);
+    status.sessions = roster_read(server_roster(server), request->arena);
     return send_report(call, asked->json ? status_to_json(&status) : status_to_text(&status), 0);
 }
 

@@ -24,11 +24,12 @@ struct Server {
     RpcHooks hooks;
     RpcListener *listener;
     GAsyncQueue *jobs;
+    Roster *roster;
 
     GMutex lock; // for the rest
     RpcCall *attended;
     int64_t earlier_steps; // that had begun before it was
-    int64_t deadline; // or 0
+    int64_t deadline;      // or 0
     GCond deadline_set;
 };
 
@@ -142,7 +143,7 @@ Server *server_start(Workers *workers, const ServerOptions *options, Error *erro
     static Server *server;
     server = g_new0(Server, 1);
     *server = (Server){workers, options, .hooks = {server, defer, call_over},
-                       .jobs = g_async_queue_new()};
+                       .jobs = g_async_queue_new(), roster_create()};
     g_mutex_init(&server->lock);
     g_cond_init(&server->deadline_set);
     data_root_confine(options->data_root);
@@ -224,6 +225,10 @@ Endpoint server_address(const Server *server) {
 
 Workers *server_workers(const Server *server) {
     return server->workers;
+}
+
+Roster *server_roster(const Server *server) {
+    return server->roster;
 }
 
 const ServerOptions *server_options(const Server *server) {

@@ -7,6 +7,7 @@
 
 #include "common/rpc/listener.h"
 #include "master/compile.h"
+#include "master/services/roster.h"
 #include "worker/worker.h"
 
 typedef struct Server Server;
@@ -38,6 +39,7 @@ Endpoint server_address(const Server *server);
 _Noreturn void server_run(Server *server);
 
 Workers *server_workers(const Server *server);
+Roster *server_roster(const Server *server);
 const ServerOptions *server_options(const Server *server);
 
 // The state of a service. Those earlier in the list exist when a later one is created.

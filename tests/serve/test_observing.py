@@ -1,13 +1,25 @@
-"""Logging control and shoal status, as seen with no TensorFlow client."""
+"""Logging control, FULL_TRACE and shoal status."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 import pytest
+import tensorflow as tf
+from google.protobuf import empty_pb2
+from google.protobuf.internal.encoder import _VarintBytes
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tensorflow.core.framework.step_stats_pb2 import StepStats
+from tensorflow.python.client import timeline
 
+v1 = tf.compat.v1
 HEALTH = "/grpc.health.v1.Health/Check"
 LOGGING = "/tensorflow.WorkerService/Logging"
 ENABLE, CLEAR, DISABLE = b"\x08\x01", b"\x10\x01", b"\x20\x01"
+FETCH_ALL = b"\xc0\x3e\x01"
+X = np.arange(24, dtype=np.float32).reshape(6, 4)
 
 
 class Operator:
@@ -85,6 +97,186 @@ def test_calls_are_recorded_only_while_it_is_on(server, operator):
     assert operator.say("log", "fetch").stdout.count("Check") == 2
     operator.log("clear")
     assert operator.records() == []
+
+
+@pytest.fixture
+def session(server):
+    """`total` sums the squares of `x`. `looped` takes `trips` sums in a loop."""
+    with tf.Graph().as_default():
+        x = v1.placeholder(tf.float32, X.shape, name="x")
+        trips = v1.placeholder(tf.int64, (), name="trips")
+        tf.reduce_sum(tf.square(x, name="squares"), axis=0, name="total")
+        _, last = tf.while_loop(
+            lambda i, _: i < trips,
+            lambda i, y: (i + 1, tf.reduce_max(tf.sin(x + y), name="peak")),
+            (tf.constant(0, tf.int64), 0.0),
+        )
+        tf.identity(last, name="looped")
+        with tf.device("/job:rank/task:0"):
+            there = tf.negative(x, name="there")
+        with tf.device(f"/job:rank/task:{server.cluster.workers - 1}"):
+            tf.identity(there, name="moved")
+        with v1.Session(server.target) as opened:
+            yield opened
+
+
+def fields(message):
+    parsed = UnknownFieldSet(empty_pb2.Empty.FromString(message))
+    return [(field.field_number, field.data) for field in parsed]
+
+
+def steps_in(response):
+    """From a LoggingResponse: each step's number, and the names and sizes that it has."""
+    steps = {}
+    for labelled in [dict(fields(data)) for number, data in fields(response) if number == 1]:
+        devices = StepStats.FromString(labelled[2]).dev_stats
+        steps[labelled.get(1, 0)] = {
+            (node.node_name, output.tensor_description.allocation_description.requested_bytes)
+            for device in devices
+            for node in device.node_stats
+            for output in node.output
+        }
+    return steps
+
+
+def fetch_step(number):
+    return b"\x18" + _VarintBytes(number)
+
+
+def test_a_step_has_records_of_its_call_transfers_and_collectives(server, operator, session):
+    session.run("total:0", {"x:0": X})
+    operator.log("enable")
+    before = time.time_ns()
+    session.run("total:0", {"x:0": X})
+    after = time.time_ns()
+    records = operator.records()
+    assert {record["step"] for record in records} == {operator.status()["steps"]}
+    assert all(before < r["start_ns"] < after and r["duration_ns"] > 0 for r in records)
+    call, *moves = records
+    assert (call["kind"], call["node"]) == ("rpc", "RunStep") and call["bytes"] > X.nbytes
+    assert [r["op"] for r in moves if r["kind"] == "transfer"] == ["put", "get"]
+    assert (moves[0]["node"], moves[0]["from"], moves[0]["to"], moves[0]["bytes"]) == (
+        "x:0",
+        0,
+        "all",
+        X.nbytes,
+    )
+    assert (moves[-1]["node"], moves[-1]["to"], moves[-1]["bytes"]) == ("total:0", 0, 16)
+
+
+def test_only_its_two_ends_record_a_send(server, operator, session):
+    operator.log("enable")
+    np.testing.assert_array_equal(session.run("moved:0", {"x:0": X}), -X)
+    found = [
+        (r["rank"], r["op"], r["node"], r["from"], r["to"], r["bytes"])
+        for r in operator.records("collective")
+    ]
+    ends = [0, 2] if server.cluster.workers == 3 else []
+    assert sorted(found) == [(rank, "send", "there", 0, 2, X.nbytes) for rank in ends]
+
+
+def test_fetching_by_step_takes_those_records(server, operator, session):
+    session.run("total:0", {"x:0": X})
+    server.ask(LOGGING, ENABLE)
+    for _ in range(3):
+        session.run("total:0", {"x:0": X})
+    last = operator.status()["steps"]
+    steps = steps_in(server.ask(LOGGING, fetch_step(last - 1) + fetch_step(last + 9)))
+    assert steps.keys() == {last - 1} and {("x:0", X.nbytes), ("total:0", 16)} < steps[last - 1]
+    assert server.ask(LOGGING, fetch_step(last - 1)) == b""
+    assert steps_in(server.ask(LOGGING, fetch_step(last) + CLEAR)).keys() == {last}
+    session.run("total:0", {"x:0": X})
+    assert steps_in(server.ask(LOGGING, FETCH_ALL)).keys() == {last + 1}
+    assert operator.records() == []
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+
+
+def test_control_reaches_every_worker_in_an_endless_step(server, operator, session):
+    if server.cluster.workers == 1:
+        pytest.skip("one worker has no collectives")
+    with ThreadPoolExecutor() as pool:
+        session.run("looped:0", {"x:0": X, "trips:0": 1})
+        endless = pool.submit(session.run, "looped:0", {"x:0": X, "trips:0": 2**62})
+        try:
+            wait_for(lambda: all(worker["busy"] for worker in operator.status()["workers"]))
+            operator.log("enable")
+            wait_for(lambda: operator.status()["log"]["records"] > 30)
+            operator.log("disable")
+            records = operator.records("collective")
+            assert {(r["rank"], r["node"], r["op"]) for r in records} == {
+                (rank, "while/peak", "all_reduce") for rank in range(3)
+            }
+            operator.log("clear")
+            assert operator.records() == [] and not endless.done()
+        finally:
+            session.close()
+        assert isinstance(endless.exception(), tf.errors.CancelledError)
+
+
+def test_a_full_log_drops_its_oldest_records_and_counts_them(server, operator):
+    """A long name fills it soon. Each call makes three records on the master."""
+    name, calls = "x" * 1000, 2500
+    with tf.Graph().as_default(), v1.Session(server.target) as session:
+        x = v1.placeholder(tf.float32, (), name=name)
+        run = session.make_callable(tf.negative(x, name="y" * 1000), [x])
+        run(0)
+        operator.log("enable")
+        for _ in range(calls):
+            run(0)
+        operator.log("disable")
+    status = operator.status()
+    assert status["log"]["dropped"] > 0
+    assert status["log"]["dropped"] + status["log"]["records"] == 3 * calls
+    assert operator.records()[-1]["step"] == status["steps"]
+    assert f"dropped {status['log']['dropped']} " in operator.say("log", "fetch").stderr
+    assert (1000, status["log"]["dropped"]) in fields(server.ask(LOGGING, FETCH_ALL + CLEAR))
+    assert operator.status()["log"] == {"enabled": False, "records": 0, "dropped": 0}
+
+
+def test_full_trace_fills_run_metadata(server, operator, session):
+    options, metadata = v1.RunOptions(trace_level=v1.RunOptions.FULL_TRACE), v1.RunMetadata()
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        session.run("total:0", options=options)
+    session.run("moved:0", {"x:0": X})
+    before = time.time() * 1e6
+    total = session.run("total:0", {"x:0": X}, options, metadata)
+    np.testing.assert_array_equal(total, (X * X).sum(0))
+    devices = metadata.step_stats.dev_stats
+    assert [device.device for device in devices] == [
+        f"/job:rank/replica:0/task:{rank}/device:CPU:0" for rank in range(server.cluster.workers)
+    ]
+    for device in devices:
+        names = {node.node_name for node in device.node_stats}
+        assert "total" in names and "there" not in names
+        assert all(before < n.all_start_micros < time.time() * 1e6 for n in device.node_stats)
+    drawn = json.loads(timeline.Timeline(metadata.step_stats).generate_chrome_trace_format())
+    assert any(e["name"] == "Sum" and e["args"]["name"] == "total" for e in drawn["traceEvents"])
+    assert operator.records() == []
+
+
+def test_status_follows_sessions_memory_and_caches(server, operator):
+    before = operator.status()
+    with tf.Graph().as_default():
+        v = tf.Variable(tf.random.uniform((3000, 100)))
+        config = v1.ConfigProto(isolate_session_state=True)
+        with v1.Session(server.target, config=config) as session:
+            session.run(v.initializer)
+            session.run(v.initializer)
+            during = operator.status()
+    after = operator.status()
+    mine = during["sessions"][-1]
+    assert (mine["kind"], mine["runs"]) == ("graph", 2) and mine["compilations"] >= 1
+    assert len(during["sessions"]) == len(after["sessions"]) + 1
+    assert during["steps"] == before["steps"] + 2
+    assert during["caches"]["programs"] > after["caches"]["programs"]
+    assert during["caches"]["kernels"] > 0
+    held = [sum(w["tensor_bytes"] for w in status["workers"]) for status in (during, after)]
+    assert held[0] - held[1] >= 3000 * 100 * 4
 
 
 def test_status_names_the_workers(server, operator):

@@ -12,6 +12,7 @@ Client *client_create(Server *server, Rendezvous *rendezvous, uint64_t id) {
         .rendezvous = rendezvous,
         .context = eager_create(server_workers(server), &server_options(server)->target),
         .handles = handles_create(),
+        .listing = roster_enter(server_roster(server), "eager"),
         .components = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                             (GDestroyNotify)component_release),
     };
@@ -30,6 +31,7 @@ static void clear_client(void *data) {
     g_hash_table_unref(client->components);
     g_hash_table_unref(client->handles);
     eager_free(client->context);
+    listing_remove(client->listing);
 }
 
 void client_release(Client *client) {

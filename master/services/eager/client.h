@@ -21,6 +21,7 @@ typedef struct {
     HandleTable *handles;
     GHashTable *components; // from a function's name to its Component
     Callbacks *callbacks;
+    Listing *listing;
 
     Endpoint peer; // of its latest request
     int64_t last_heard;

@@ -231,7 +231,7 @@ static Batch *batch_for(Batcher *batcher, const GraphClient *client, uint64_t es
 
 static bool is_candidate(Batcher *batcher, const Step *step, int64_t rows) {
     bool has_company = batcher->batches.length > 0 || server_backlog(batcher->server) > 0;
-    bool traced = step->options && step->options->trace_level != 0;
+    bool traced = step_is_traced(step);
     return batcher->enabled && has_company && !traced && rows > 0 && rows <= MOST_ROWS / 2 &&
            step->request.targets.count == 0 && step->request.fetches.count > 0 &&
            step->message->wire_bytes <= MOST_STEP_BYTES;

@@ -54,6 +54,7 @@ static void clear_client(void *data) {
     model_free(client->model);
     g_ptr_array_unref(client->graph_parts);
     g_free(client->handle);
+    listing_remove(client->listing);
     client->clients->freed_memory = true;
 }
 
@@ -115,7 +116,9 @@ GraphClient *graph_clients_open(GraphClients *clients, RpcCall *call, RpcMessage
         TENSORFLOW__GRAPH_DEF__INIT,
         .callables = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)rpc_message_release),
         .analyses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .listing = roster_enter(server_roster(clients->server), "graph"),
         .peer = rpc_facts(call)->peer};
+    listing_update(client->listing, client->peer, 0, 0);
     if (!graph_client_extend(client, request->graph_def, create_request, error)) {
         graph_client_release(client);
         return NULL;
@@ -174,6 +177,8 @@ void graph_client_end_step(GraphClient *client) {
     Error error;
     client->interrupted = !rpc_still_wanted(client->running, &error);
     client->running = NULL;
+    listing_update(client->listing, client->peer, ++client->steps,
+                   session_compilations(client->session));
 }
 
 static void mark_closed(void *handle G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED) {

@@ -34,6 +34,9 @@ typedef struct {
     int64_t request_ids[REMEMBERED_REQUESTS];
     int64_t requests;
 
+    Listing *listing;
+    int64_t steps;
+
     Endpoint peer;      // of its last call
     bool interrupted;   // its last step was cancelled
     int64_t lost_since; // when its connection was found closed, or 0

@@ -1,5 +1,7 @@
 #include "master/services/graph/step.h"
 
+#include "master/report/step_stats.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -72,6 +74,7 @@ void step_answer(const Step *step, TensorProto **fetched, RpcMessage *owner) {
         Tensorflow__RunCallableResponse response = TENSORFLOW__RUN_CALLABLE_RESPONSE__INIT;
         response.fetch = fetched;
         response.n_fetch = count;
+        response.metadata = step->metadata;
         rpc_send(step->call, &response, owner);
         return;
     }
@@ -79,6 +82,7 @@ void step_answer(const Step *step, TensorProto **fetched, RpcMessage *owner) {
     Tensorflow__RunStepResponse response = TENSORFLOW__RUN_STEP_RESPONSE__INIT;
     response.tensor = ARENA_ARRAY(arena, Tensorflow__NamedTensorProto *, count);
     response.n_tensor = count;
+    response.metadata = step->metadata;
     for (size_t i = 0; i < count; i++) {
         response.tensor[i] = ARENA_NEW(arena, Tensorflow__NamedTensorProto);
         tensorflow__named_tensor_proto__init(response.tensor[i]);
@@ -127,20 +131,43 @@ static TensorProto *fetch_one(const Step *step, const Call *call, int fetch, Err
                : NULL;
 }
 
-// The answer goes out before the call's tensors are freed, which takes orders to the workers.
-static bool run_and_answer(const Step *step, const Request *request, Error *error) {
-    g_autoptr(Call) call = graph_client_run(step->client, request, error);
-    if (!call)
-        return false;
+static TensorProto **fetch_all(const Step *step, const Call *call, Error *error) {
     Names fetches = step->request.fetches;
     TensorProto **fetched = ARENA_ARRAY(step->message->arena, TensorProto *, fetches.count);
     for (int i = 0; i < fetches.count; i++) {
         fetched[i] = fetch_one(step, call, i, error);
-        if (!fetched[i])
-            return FAIL_IN(error, "fetch '%.200s'", fetches.at[i]);
+        if (!fetched[i]) {
+            error_add_context(error, "fetch '%.200s'", fetches.at[i]);
+            return NULL;
+        }
     }
-    step_answer(step, fetched, step->message);
-    return true;
+    return fetched;
+}
+
+bool step_is_traced(const Step *step) {
+    return step->options && step->options->trace_level != 0;
+}
+
+static Tensorflow__RunMetadata *end_trace(Workers *workers, Arena *arena) {
+    Events trace = workers_end_trace(workers, arena);
+    Tensorflow__RunMetadata *metadata = ARENA_NEW(arena, Tensorflow__RunMetadata);
+    tensorflow__run_metadata__init(metadata);
+    metadata->step_stats = step_stats_of(trace.events.at, trace.events.count, arena);
+    return metadata;
+}
+
+// The answer goes out before the call's tensors are freed, which takes orders to the workers.
+static bool run_and_answer(const Step *step, const Request *request, Error *error) {
+    Workers *workers = server_workers(graph_clients_server(step->client->clients));
+    if (step_is_traced(step))
+        workers_begin_trace(workers);
+    g_autoptr(Call) call = graph_client_run(step->client, request, error);
+    TensorProto **fetched = call ? fetch_all(step, call, error) : NULL;
+    Step done = *step;
+    done.metadata = step_is_traced(step) ? end_trace(workers, step->message->arena) : NULL;
+    if (fetched)
+        step_answer(&done, fetched, step->message);
+    return fetched != NULL;
 }
 
 static bool run_in_time(const Step *step, const Request *request, Error *error) {

@@ -11,10 +11,13 @@ typedef struct {
     Request request;
     const Tensorflow__RunOptions *options; // or NULL
     const Tensorflow__RunStepRequest *run; // NULL for a callable
+    Tensorflow__RunMetadata *metadata;     // for the answer, or NULL
 } Step;
 
 // Adds a feed, which borrows from `proto`.
 bool step_add_feed(Step *step, const char *name, const TensorProto *proto, Error *error);
+
+bool step_is_traced(const Step *step);
 
 // Runs it and answers. Returns whether it succeeded.
 bool step_perform(const Step *step);
