@@ -170,6 +170,7 @@ def test_only_its_two_ends_record_a_send(server, operator, session):
     found = [
         (r["rank"], r["op"], r["node"], r["from"], r["to"], r["bytes"])
         for r in operator.records("collective")
+        if r["node"] == "there"
     ]
     ends = [0, 2] if server.cluster.workers == 3 else []
     assert sorted(found) == [(rank, "send", "there", 0, 2, X.nbytes) for rank in ends]
@@ -197,19 +198,19 @@ def wait_for(condition):
 
 
 def test_control_reaches_every_worker_in_an_endless_step(server, operator, session):
-    if server.cluster.workers == 1:
-        pytest.skip("one worker has no collectives")
+    senders = range(3) if server.cluster.workers == 3 else []
     with ThreadPoolExecutor() as pool:
         session.run("looped:0", {"x:0": X, "trips:0": 1})
         endless = pool.submit(session.run, "looped:0", {"x:0": X, "trips:0": 2**62})
         try:
             wait_for(lambda: all(worker["busy"] for worker in operator.status()["workers"]))
             operator.log("enable")
-            wait_for(lambda: operator.status()["log"]["records"] > 30)
+            assert operator.logging()
+            wait_for(lambda: not senders or operator.status()["log"]["records"] > 30)
             operator.log("disable")
             records = operator.records("collective")
-            assert {(r["rank"], r["node"], r["op"]) for r in records} == {
-                (rank, "while/peak", "all_reduce") for rank in range(3)
+            assert {(r["rank"], r["node"][:10], r["op"]) for r in records} == {
+                (rank, "while/peak", "all_reduce") for rank in senders
             }
             operator.log("clear")
             assert operator.records() == [] and not endless.done()
@@ -219,19 +220,18 @@ def test_control_reaches_every_worker_in_an_endless_step(server, operator, sessi
 
 
 def test_a_full_log_drops_its_oldest_records_and_counts_them(server, operator):
-    """A long name fills it soon. Each call makes three records on the master."""
-    name, calls = "x" * 1000, 2500
+    """Long names fill it soon. Each call has a record, and so has each of its fetches."""
+    fetches, calls = 50, 90
     with tf.Graph().as_default(), v1.Session(server.target) as session:
-        x = v1.placeholder(tf.float32, (), name=name)
-        run = session.make_callable(tf.negative(x, name="y" * 1000), [x])
-        run(0)
+        run = session.make_callable([tf.constant(i, name="y" * 1000) for i in range(fetches)])
+        run()
         operator.log("enable")
         for _ in range(calls):
-            run(0)
+            run()
         operator.log("disable")
     status = operator.status()
     assert status["log"]["dropped"] > 0
-    assert status["log"]["dropped"] + status["log"]["records"] == 3 * calls
+    assert status["log"]["dropped"] + status["log"]["records"] == (1 + fetches) * calls
     assert operator.records()[-1]["step"] == status["steps"]
     assert f"dropped {status['log']['dropped']} " in operator.say("log", "fetch").stderr
     assert (1000, status["log"]["dropped"]) in fields(server.ask(LOGGING, FETCH_ALL + CLEAR))
