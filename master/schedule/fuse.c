@@ -17,6 +17,7 @@ typedef struct {
     bool several;     // by more than one root
     bool shifted;     // along more than one path
     bool repeated;    // each element more than once
+    bool scattered;   // and not just by overlapping windows
     bool stored;      // by a node that is not a kernel
 } Reading;
 
@@ -64,8 +65,10 @@ static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {
         return false;
     if (primitive->class == CLASS_MOVEMENT && primitive->cost == 0)
         return true;
+    // Pooling can afford a guard on each load, but a product cannot.
     if (primitive == &prim_pad)
-        return !reading.repeated;
+        return reading.root->primitive == &prim_sum_products ? !reading.repeated
+                                                             : !reading.scattered;
     if (reading.several || node->operands.count > MOST_FUSED_PARTS)
         return false;
     // A check under a scatter would keep it from updating a variable in place.
@@ -95,6 +98,8 @@ static void note_reading(Fuser *fuser, const Node *node, Reading how) {
         reading->several |= how.several || (reading->root && reading->root != how.root);
         reading->shifted |= how.shifted || (reading->path && reading->path != how.path);
         reading->repeated |= how.repeated || repeats(node, i);
+        reading->scattered |=
+            how.scattered || (repeats(node, i) && node->primitive != &prim_window);
         reading->root = how.root;
         reading->path = how.path;
     }
