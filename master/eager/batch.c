@@ -172,8 +172,11 @@ static Key program_key(const Batch *batch) {
         describe_number(text, member->is_stored ? -1 - member->partner : member->partner);
         if (!member->is_input || batch->runner->runtime.target.workers == 1)
             continue;
-        describe_number(text, is_pinned(batch, i) ? member->value->layout.axis : -1);
-        describe_number(text, is_pinned(batch, i) ? member->value->layout.granule : -1);
+        const Layout *layout = &member->value->layout;
+        int64_t placing[] = {layout->kind, layout->axis, layout->granule, layout->pin.worker};
+        describe_number(text, is_pinned(batch, i));
+        if (is_pinned(batch, i))
+            describe_bytes(text, placing, sizeof placing);
     }
     return key_of(text);
 }
@@ -218,7 +221,7 @@ static const LoadedProgram *compile_batch(const Batch *batch, Arena *arena, Erro
             program_add_output(program, port_for(batch, i, PORT_FETCH), values[i]);
     const LoadedProgram *loaded =
         load_program(&batch->runner->runtime, program, &request, arena, error);
-    batch->runner->ledger->counts.compilations += loaded && !loaded->reused;
+    batch->runner->ledger->counts->compilations += loaded && !loaded->reused;
     return loaded;
 }
 
@@ -281,7 +284,7 @@ static bool execute(const Batch *batch, Error *error) {
         recent_put(batch->runner->programs, program_key(batch), g_rc_box_acquire(program));
     if (!workers_run(batch->runner->ledger->workers, loaded->handle, inputs, outputs, error))
         return false;
-    batch->runner->ledger->counts.batches++;
+    batch->runner->ledger->counts->batches++;
     for (int i = 0; i < loaded->outputs.count; i++) {
         const Slot *slot = &loaded->outputs.at[i];
         const Member *named = member_for(batch, slot);

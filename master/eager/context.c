@@ -9,10 +9,19 @@ enum {
     CACHED_RECIPES = 2048
 };
 
-EagerContext *eager_create(Workers *workers, const Target *target) {
+void eager_counts_add(EagerCounts *total, EagerCounts more) {
+    total->ops += more.ops;
+    total->imports += more.imports;
+    total->batches += more.batches;
+    total->compilations += more.compilations;
+    total->values += more.values;
+    total->stored += more.stored;
+}
+
+EagerContext *eager_create(Workers *workers, const Target *target, EagerCounts *counts) {
     EagerContext *context = g_new(EagerContext, 1);
     *context = (EagerContext){
-        .ledger = {workers},
+        .ledger = {workers, counts},
         .functions = functions_create(),
         .named =
             g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)eager_release),
@@ -32,10 +41,6 @@ void eager_free(EagerContext *context) {
 
 FunctionTable *eager_functions(EagerContext *context) {
     return context->functions;
-}
-
-EagerCounts eager_counts(const EagerContext *context) {
-    return context->ledger.counts;
 }
 
 EagerValue *eager_tensor(EagerContext *context, const Tensor *tensor, void *owner,
@@ -154,6 +159,39 @@ static bool write_variables(const Application *application, Error *error) {
     return true;
 }
 
+typedef struct {
+    const Application *application;
+    const Effect *effect;
+} Performance;
+
+static Tensor *effect_input(const void *context, int input, Arena *arena, Error *error) {
+    const Performance *performance = context;
+    const Application *application = performance->application;
+    int position = performance->effect->first_fetch + input;
+    EagerValue *value =
+        supplied(application, application->recipe->effect_inputs.tensors.at[position]);
+    HostValue contents;
+    bool fetched = eager_fetch(application->context, value, arena, &contents, error);
+    eager_release(value);
+    return fetched ? (Tensor *)contents.tensor : NULL;
+}
+
+// Files are written at once, so that the client may go on to use them.
+static bool write_files(const Application *application, Error *error) {
+    const FileUse *files = &application->recipe->files;
+    if (files->effects.count > 0 && !eager_wait(application->context, error))
+        return false;
+    for (int i = 0; i < files->effects.count; i++) {
+        const Effect *effect = &files->effects.at[i];
+        EffectInputs inputs = {effect_input, &(Performance){application, effect}};
+        if (!effect->perform(effect->data, &inputs, error)) {
+            error_add_origin(error, effect->origin);
+            return false;
+        }
+    }
+    return true;
+}
+
 static void give(Arena *arena, EagerValues *results, EagerValue *value) {
     arena_adopt(arena, value, (GDestroyNotify)eager_release);
     LIST_PUSH(arena, results, value);
@@ -189,7 +227,7 @@ static bool check_leaves(EagerContext *context, const GPtrArray *leaves, Error *
 bool eager_apply(EagerContext *context, const EagerOp *op, Arena *arena, EagerValues *results,
                  Error *error) {
     pending_advance(context->pending);
-    context->ledger.counts.ops++;
+    context->ledger.counts->ops++;
     *results = (EagerValues){0};
     EagerValue *variable = anonymous_variable(context, op);
     if (variable) {
@@ -212,7 +250,8 @@ bool eager_apply(EagerContext *context, const EagerOp *op, Arena *arena, EagerVa
             return false;
         give(arena, results, result);
     }
-    return op->is_rehearsal || write_variables(&application, error);
+    return op->is_rehearsal ||
+           (write_variables(&application, error) && write_files(&application, error));
 }
 
 void eager_advance(EagerContext *context) {

@@ -16,9 +16,20 @@ typedef struct EagerContext EagerContext;
 typedef struct EagerValue EagerValue;
 typedef LIST(EagerValue *) EagerValues;
 
-// Release its values first.
-EagerContext *eager_create(Workers *workers, const Target *target);
-void eager_free(EagerContext *context);
+typedef struct {
+    int64_t ops;          // applied
+    int64_t imports;      // of an op that had not been seen with such operands
+    int64_t batches;      // run
+    int64_t compilations; // of a batch
+    int64_t values;       // that exist now
+    int64_t stored;       // tensors that the workers have been given or have kept, in all
+} EagerCounts;
+
+void eager_counts_add(EagerCounts *total, EagerCounts more);
+
+// It keeps the counts up to date, and borrows them.
+EagerContext *eager_create(Workers *workers, const Target *target, EagerCounts *counts);
+void eager_free(EagerContext *context); // after its values are released
 
 // The functions that ops may call, from a name to its EagerFunction.
 FunctionTable *eager_functions(EagerContext *context);
@@ -63,14 +74,3 @@ bool eager_wait(EagerContext *context, Error *error);
 
 // Call it about once a second, so that a client that pauses leaves no work waiting.
 void eager_tidy(EagerContext *context);
-
-typedef struct {
-    int64_t ops;          // applied
-    int64_t imports;      // of an op that had not been seen with such operands
-    int64_t batches;      // run
-    int64_t compilations; // of a batch
-    int64_t values;       // that exist now
-    int64_t stored;       // tensors that the workers have been given or have kept, in all
-} EagerCounts;
-
-EagerCounts eager_counts(const EagerContext *context);

@@ -209,6 +209,13 @@ static void take_outcomes(Import *import, Edges results) {
         write.variable = i;
         LIST_PUSH(recipe->arena, &recipe->writes, write);
     }
+    for (int i = 0; i < recipe->files.effects.count && !import->b.failed; i++) {
+        Effect *effect = &recipe->files.effects.at[i];
+        effect->first_fetch = recipe->effect_inputs.tensors.count;
+        for (int j = 0; j < effect->inputs.count; j++)
+            supply(import, &recipe->effect_inputs, effect->inputs.at[j]);
+    }
+    recipe->is_fleeting |= recipe->files.reads;
     adopt_host_results(import);
 }
 
@@ -265,6 +272,7 @@ Recipe *recipe_import(EagerContext *context, const EagerOp *op, const NodeDef *n
                      resources};
     import.b.probe = probe;
     import.state->recall = recall;
+    import.state->files = &recipe->files;
     import.b.probe_context = import.state->recall_context = &import;
     lower(&import, op->operands);
     if (import.b.failed)

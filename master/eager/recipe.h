@@ -6,6 +6,7 @@
 #include "master/eager/fragment.h"
 #include "master/eager/value.h"
 #include "master/import/model.h"
+#include "master/ops/effect.h"
 
 // A value that the import needed to know, such as a shape. The recipe holds where it is the same.
 typedef struct {
@@ -47,6 +48,8 @@ struct Recipe {
     const Fragment *body; // NULL if there is nothing to compute
     Outcomes results;
     Outcomes writes;
+    FileUse files;
+    Outcome effect_inputs; // of all its effects; each starts at its `first_fetch`
 };
 
 Recipe *recipe_retain(Recipe *recipe);

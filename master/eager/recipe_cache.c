@@ -173,7 +173,7 @@ Recipe *recipe_find(EagerContext *context, const EagerOp *op, Ingredients *ingre
         ingredients_cut(ingredients, leaves, variables);
     }
     ingredients_cut(ingredients, 0, 0);
-    context->ledger.counts.imports++;
+    context->ledger.counts->imports++;
     Recipe *recipe = recipe_import(context, op, &node, ingredients, error);
     if (recipe && !recipe->is_fleeting)
         remember(context->recipes, key, recipe);

@@ -7,7 +7,7 @@
 EagerValue *value_create(Ledger *ledger, EagerKind kind) {
     EagerValue *value = g_new(EagerValue, 1);
     *value = (EagerValue){kind, ledger, .references = 1, .holders = 1};
-    ledger->counts.values++;
+    ledger->counts->values++;
     return value;
 }
 
@@ -47,7 +47,7 @@ void value_release(EagerValue *value) {
     g_clear_pointer(&value->failure, g_rc_box_release);
     g_clear_pointer(&value->habit, g_rc_box_release);
     g_clear_pointer(&value->leaves, g_ptr_array_unref);
-    value->ledger->counts.values--;
+    value->ledger->counts->values--;
     g_free(value->name);
     g_free(value);
 }
@@ -112,7 +112,7 @@ void value_defer(EagerValue *value) {
 void value_store(EagerValue *value, Handle tensor, Layout layout) {
     value->stored = tensor;
     value->layout = layout;
-    value->ledger->counts.stored++;
+    value->ledger->counts->stored++;
     value->ledger->stored_bytes += type_bytes(value->type);
     leave_maker(value);
     if (!is_small(value->type))

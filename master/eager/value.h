@@ -18,8 +18,8 @@ enum {
 // What a context's values share.
 typedef struct {
     Workers *workers;
-    GQueue deferred; // the held tensors that their batch did not store, the oldest first
-    EagerCounts counts;
+    EagerCounts *counts;
+    GQueue deferred;      // the held tensors that their batch did not store, the oldest first
     int64_t stored_bytes; // in all, so far
 } Ledger;
 

@@ -17,13 +17,13 @@ typedef struct {
 
 struct Frame {
     Importer *importer;
-    const Itinerary *itinerary;
-    const AttrMap *attributes; // of the call
-    const char *caller;        // see Op
-    Edges *outputs;            // for each node; none if it has not run
-    Edges *feeds;              // NULL, or for each node the outputs that are fed
-    const char *function;      // its name; NULL for the graph itself
-    Pin pin;                   // the caller's
+    const Itinerary *itinerary; // NULL for an eager op
+    const AttrMap *attributes;  // of the call
+    const char *caller;         // see Op
+    Edges *outputs;             // for each node; none if it has not run
+    Edges *feeds;               // NULL, or for each node the outputs that are fed
+    const char *function;       // its name; NULL for the graph itself
+    Pin pin;                    // the caller's
 };
 
 // Lowers the stops from `first` to `end`. Failures stick to the builder.

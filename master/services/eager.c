@@ -19,6 +19,7 @@ typedef struct {
     GHashTable *clients; // from a pointer to its id
     Tensorflow__DeviceAttributes device;
     Tensorflow__DeviceAttributes *devices[1];
+    EagerCounts retired; // of the clients that have gone
 } Eager;
 
 static void *create(Server *server) {
@@ -37,8 +38,8 @@ static void *create(Server *server) {
 }
 
 static void update_listing(const Client *client) {
-    EagerCounts counts = eager_counts(client->context);
-    listing_update(client->listing, client->peer, counts.batches, counts.compilations);
+    listing_update(client->listing, client->peer, client->counts.batches,
+                   client->counts.compilations);
 }
 
 static void hear_from(Client *client, const RpcCall *call) {
@@ -69,7 +70,8 @@ static bool create_context(void *state, RpcCall *call, RpcMessage *request,
                            Error *error G_GNUC_UNUSED) {
     Eager *eager = state;
     const Tensorflow__Eager__CreateContextRequest *asked = request->body;
-    Client *client = client_create(eager->server, eager->rendezvous, asked->context_id);
+    Client *client =
+        client_create(eager->server, eager->rendezvous, &eager->retired, asked->context_id);
     hear_from(client, call);
     client->view = asked->context_view_id;
     client->patience =
@@ -231,20 +233,21 @@ const Service transfer_service = {"tensorflow.WorkerService", transfer_methods, 
 
 static bool count(void *state, RpcCall *call, RpcMessage *request G_GNUC_UNUSED,
                   Error *error G_GNUC_UNUSED) {
-    Shoal__EagerCounts sums = SHOAL__EAGER_COUNTS__INIT;
+    const Eager *eager = state;
+    EagerCounts counts = eager->retired;
     GHashTableIter each;
-    g_hash_table_iter_init(&each, ((Eager *)state)->clients);
-    for (void *client; g_hash_table_iter_next(&each, NULL, &client);) {
-        EagerCounts counts = eager_counts(((Client *)client)->context);
-        sums.contexts++;
-        sums.ops += counts.ops;
-        sums.imports += counts.imports;
-        sums.batches += counts.batches;
-        sums.compilations += counts.compilations;
-        sums.values += counts.values;
-        sums.stored += counts.stored;
-    }
-    return rpc_send(call, &sums, NULL);
+    g_hash_table_iter_init(&each, eager->clients);
+    for (void *client; g_hash_table_iter_next(&each, NULL, &client);)
+        eager_counts_add(&counts, ((const Client *)client)->counts);
+    Shoal__EagerCounts response = SHOAL__EAGER_COUNTS__INIT;
+    response.contexts = g_hash_table_size(eager->clients);
+    response.ops = counts.ops;
+    response.imports = counts.imports;
+    response.batches = counts.batches;
+    response.compilations = counts.compilations;
+    response.values = counts.values;
+    response.stored = counts.stored;
+    return rpc_send(call, &response, NULL);
 }
 
 static const RpcMethod count_methods[] = {

@@ -94,20 +94,26 @@ def large_move(address, job):
 EAGER = """
 import statistics, sys, time, tensorflow as tf
 tf.config.experimental_connect_to_host(sys.argv[1])
-times = []
 with tf.device("/job:worker/task:0"):
     x = tf.constant(2.0) + 1
-    end = time.perf_counter() + float(sys.argv[2])
-    while (start := time.perf_counter()) < end:
-        assert (x + x).numpy() == 6
-        times.append(time.perf_counter() - start)
-print(statistics.median(times))
+    for additions in (1, 1000):
+        times = []
+        end = time.perf_counter() + float(sys.argv[2])
+        while (start := time.perf_counter()) < end:
+            total = x
+            for _ in range(additions):
+                total += x
+            assert total.numpy() == 3 + 3 * additions
+            times.append(time.perf_counter() - start)
+        print(statistics.median(times))
 """
 
 
-def eager_round_trip(address, seconds):
-    """A process connects to one cluster, so each gets its own."""
-    return float(subprocess.check_output([sys.executable, "-c", EAGER, address, str(seconds)]))
+def eager_additions(address, seconds):
+    """The times of one addition and of 1,000, each with a fetch. A process connects to one
+    cluster, so each gets its own."""
+    times = subprocess.check_output([sys.executable, "-c", EAGER, address, str(seconds)])
+    return map(float, times.split())
 
 
 def mlp_throughput(shoal, seconds):
@@ -159,7 +165,9 @@ def main():
         with stock_servers(1) as stock, serving(shoal) as server:
             both = [stock, server.address]
             report("Tiny Session.run", *medians([tiny_run(a) for a in both], seconds), 2)
-            report("Eager round trip", *(eager_round_trip(a, seconds) for a in both), 1.5)
+            trips, chains = zip(*(eager_additions(a, seconds) for a in both), strict=True)
+            report("Eager round trip", *trips, 1.5)
+            report("1,000 chained eager additions", *chains, "")
             report("64 MB feed", *medians([large_feed(a) for a in both], seconds), 1.5)
         with stock_servers(2) as stock, serving(shoal, on=Cluster(2)) as server:
             moves = [large_move(stock, "worker"), large_move(server.address, "rank")]

@@ -2,6 +2,7 @@
 // is drawn from it.
 #include "common/base/numbers.h"
 #include "master/import/frame.h"
+#include "master/ops/host.h"
 #include "master/ops/philox.h"
 #include "master/ops/state.h"
 
@@ -45,6 +46,17 @@ static Stream seeded_stream(Op *op, int input) {
     return stream_from_seeds(op->b, input_word(op, input, 0, 2), input_word(op, input, 1, 2));
 }
 
+// Once a global seed is set, each eager op has other seeds. They must not be part of its program.
+static Value *seed_value(Op *op, Value *model, int64_t seed) {
+    bool is_eager = op->frame && !op->frame->itinerary;
+    if (!is_eager || (op_int(op, "seed") == 0 && op_int(op, "seed2") == 0))
+        return build_bits(op->b, model, seed);
+    Tensor *given = op_new_tensor(op, DTYPE_U64, NO_DIMS);
+    if (given)
+        tensor_set(given, 0, (Scalar){.integer = seed});
+    return host_result(op, given);
+}
+
 // With no seed, the node's name stands for one, so that a run can be repeated.
 static Stream counted_stream(Op *op, int64_t blocks) {
     Builder *b = op->b;
@@ -65,7 +77,7 @@ static Stream counted_stream(Op *op, int64_t blocks) {
     Value *used = variable_read(b, counter).tensor;
     variable_write(b, op->state, counter,
                    tensor_edge(build_add(b, used, build_bits(b, used, blocks))));
-    return (Stream){build_bits(b, used, key), used, build_bits(b, used, second)};
+    return (Stream){seed_value(op, used, key), used, seed_value(op, used, second)};
 }
 
 // The stream whose inputs, if it has any, start at `input`. A stateful op moves on by `blocks`.

@@ -14,6 +14,8 @@ struct Callbacks {
 
     GMutex lock;         // for the rest
     GHashTable *reached; // likewise, to an RpcClient
+    int64_t failed_at;   // the time of `failure`, or 0
+    Error failure;
 };
 
 static void note_tasks(Callbacks *callbacks, const Tensorflow__JobDef *job) {
@@ -75,10 +77,16 @@ static RpcClient *reach(Callbacks *callbacks, const Crossing *crossing, const Rp
                         Error *error) {
     const char *end = strstr(crossing->from, "/device:");
     g_autofree char *name = g_strndup(crossing->from, end ? (size_t)(end - crossing->from) : 0);
+    int64_t asked_at = g_get_monotonic_time();
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&callbacks->lock);
     RpcClient *known = g_hash_table_lookup(callbacks->reached, name);
-    if (known || !rpc_still_wanted(on_behalf, error))
+    if (known)
         return known;
+    // Otherwise each of a function's pulls would wait out the same timeout in turn.
+    if (callbacks->failed_at >= asked_at) {
+        *error = callbacks->failure;
+        return NULL;
+    }
     Endpoint address = {callbacks->peer.host,
                         GPOINTER_TO_INT(g_hash_table_lookup(callbacks->ports, name))};
     if (address.port == 0) {
@@ -86,8 +94,11 @@ static RpcClient *reach(Callbacks *callbacks, const Crossing *crossing, const Rp
         return NULL;
     }
     g_autoptr(RpcClient) task = rpc_client_create(endpoint_text(address).text, NULL, NULL);
-    if (!has_sender(task, crossing, on_behalf, error))
+    if (!has_sender(task, crossing, on_behalf, error)) {
+        callbacks->failed_at = g_get_monotonic_time();
+        callbacks->failure = *error;
         return NULL;
+    }
     g_hash_table_insert(callbacks->reached, g_steal_pointer(&name), task);
     return g_steal_pointer(&task);
 }

@@ -4,18 +4,20 @@
 
 #include <string.h>
 
-Client *client_create(Server *server, Rendezvous *rendezvous, uint64_t id) {
+Client *client_create(Server *server, Rendezvous *rendezvous, EagerCounts *retired, uint64_t id) {
     Client *client = g_rc_box_new(Client);
     *client = (Client){
         .id = id,
         .server = server,
         .rendezvous = rendezvous,
-        .context = eager_create(server_workers(server), &server_options(server)->target),
+        .retired = retired,
         .handles = handles_create(),
         .listing = roster_enter(server_roster(server), "eager"),
         .components = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                             (GDestroyNotify)component_release),
     };
+    client->context =
+        eager_create(server_workers(server), &server_options(server)->target, &client->counts);
     return client;
 }
 
@@ -31,6 +33,7 @@ static void clear_client(void *data) {
     g_hash_table_unref(client->components);
     g_hash_table_unref(client->handles);
     eager_free(client->context);
+    eager_counts_add(client->retired, client->counts);
     listing_remove(client->listing);
 }
 
@@ -38,12 +41,15 @@ void client_release(Client *client) {
     g_rc_box_release_full(client, clear_client);
 }
 
+static void refuse_local_variable(Error *error) {
+    error_set(error, ERROR_UNSUPPORTED,
+              "the cluster cannot use a variable that lives in the client; " BUILD_INSIDE_DEVICE);
+}
+
 static EagerValue *value_from_proto(Client *client, const TensorProto *proto, RpcMessage *message,
                                     Error *error) {
     if (proto->dtype == TENSORFLOW__DATA_TYPE__DT_RESOURCE) {
-        error_set(
-            error, ERROR_UNSUPPORTED,
-            "the cluster cannot use a variable that lives in the client; " BUILD_INSIDE_DEVICE);
+        refuse_local_variable(error);
         return NULL;
     }
     if (proto->dtype == TENSORFLOW__DATA_TYPE__DT_STRING) {
@@ -80,6 +86,8 @@ static EagerValue *read_operand(Client *client, const Tensorflow__Eager__Operati
     const char *device = input->remote_handle->device;
     if (value)
         arena_adopt(arena, eager_hold(value), (GDestroyNotify)eager_release);
+    else if (input->remote_handle->dtype == TENSORFLOW__DATA_TYPE__DT_RESOURCE)
+        refuse_local_variable(error);
     else if (*device && strcmp(device, CLUSTER_DEVICE) != 0)
         error_set(error, ERROR_UNSUPPORTED, "it lives on %.200s; " BUILD_INSIDE_DEVICE, device);
     return value;
@@ -140,6 +148,9 @@ static bool perform_operation(Client *client, const Operation *operation, RpcMes
 static bool take_tensors(Client *client, const Tensorflow__Eager__QueueItem__SendTensor *sent,
                          RpcMessage *message, Arena *arena, Error *error) {
     for (size_t i = 0; i < sent->n_tensors; i++) {
+        // The op that uses it is refused. The client would garble the error for a tensor.
+        if (sent->tensors[i]->dtype == TENSORFLOW__DATA_TYPE__DT_RESOURCE)
+            continue;
         EagerValue *value = client_take_tensor(client, sent->tensors[i], message, arena, error);
         if (!value)
             return false;

@@ -22,6 +22,8 @@ typedef struct {
     GHashTable *components; // from a function's name to its Component
     Callbacks *callbacks;
     Listing *listing;
+    EagerCounts counts;
+    EagerCounts *retired; // to which they are added in the end
 
     Endpoint peer; // of its latest request
     int64_t last_heard;
@@ -29,7 +31,7 @@ typedef struct {
     int sweeps_unconnected;
 } Client;
 
-Client *client_create(Server *server, Rendezvous *rendezvous, uint64_t id);
+Client *client_create(Server *server, Rendezvous *rendezvous, EagerCounts *retired, uint64_t id);
 Client *client_retain(Client *client);
 void client_release(Client *client);
 
