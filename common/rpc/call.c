@@ -204,6 +204,8 @@ static void on_received(void *subject, bool ok) {
             error_set(&error, ERROR_INVALID, "%s got no request", method->name);
         rpc_finish(call, &error);
     }
+    if (request && method->intercept && method->intercept(call->state, call, request))
+        g_clear_pointer(&request, rpc_message_release);
     if (!request && !is_stream(call))
         rpc_call_release(call);
     else if (method->immediate)

@@ -23,6 +23,10 @@ typedef struct {
     void (*ended)(void *state, RpcCall *call);
 
     bool unlogged; // so that reading the log does not add to it
+
+    // For a unary method that is not immediate; may be NULL. Sees each request first, on the
+    // network's thread, and returns whether it has answered it.
+    bool (*intercept)(void *state, RpcCall *call, const RpcMessage *request);
 } RpcMethod;
 
 RpcCall *rpc_call_retain(RpcCall *call);

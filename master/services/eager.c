@@ -11,7 +11,13 @@ enum {
     // few seconds to open another.
     SWEEPS_TO_RECONNECT = 3,
     LONGEST_KEEP_ALIVE_SECONDS = 1 << 30,
+    MOST_WAITING_RELEASES = 1 << 20,
 };
+
+typedef struct {
+    uint64_t context;
+    HandleId handle;
+} Release;
 
 typedef struct {
     Server *server;
@@ -20,6 +26,7 @@ typedef struct {
     Tensorflow__DeviceAttributes device;
     Tensorflow__DeviceAttributes *devices[1];
     EagerCounts retired; // of the clients that have gone
+    GAsyncQueue *releases;
 } Eager;
 
 static void *create(Server *server) {
@@ -30,6 +37,7 @@ static void *create(Server *server) {
         g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)client_release),
         TENSORFLOW__DEVICE_ATTRIBUTES__INIT,
         {&eager->device},
+        .releases = g_async_queue_new(),
     };
     eager->device.name = (char *)CLUSTER_DEVICE;
     eager->device.device_type = (char *)"CPU";
@@ -49,7 +57,34 @@ static void hear_from(Client *client, const RpcCall *call) {
     update_listing(client);
 }
 
+// A client releases each handle by a call of its own, which is not worth waking the main thread
+// for. It does so only after the ops that use the handle have been answered.
+static bool note_release(void *state, RpcCall *call, const RpcMessage *request) {
+    const Eager *eager = state;
+    const Tensorflow__Eager__EnqueueRequest *asked = request->body;
+    if (asked->n_queue != 1 ||
+        asked->queue[0]->item_case != TENSORFLOW__EAGER__QUEUE_ITEM__ITEM_HANDLE_TO_DECREF ||
+        g_async_queue_length(eager->releases) >= MOST_WAITING_RELEASES)
+        return false;
+    Release release = {asked->context_id, id_of_handle(asked->queue[0]->handle_to_decref)};
+    g_async_queue_push(eager->releases, g_memdup2(&release, sizeof release));
+    QueueResponse nothing = TENSORFLOW__EAGER__QUEUE_RESPONSE__INIT;
+    Tensorflow__Eager__EnqueueResponse response = TENSORFLOW__EAGER__ENQUEUE_RESPONSE__INIT;
+    response.n_queue_response = 1;
+    response.queue_response = (QueueResponse *[]){&nothing};
+    return rpc_send(call, &response, NULL);
+}
+
+static void apply_releases(const Eager *eager) {
+    for (Release *release; (release = g_async_queue_try_pop(eager->releases)); g_free(release)) {
+        const Client *client = g_hash_table_lookup(eager->clients, &release->context);
+        if (client)
+            handles_drop(client->handles, release->handle);
+    }
+}
+
 static Client *find_client(const Eager *eager, const RpcCall *call, uint64_t id, Error *error) {
+    apply_releases(eager);
     Client *client = g_hash_table_lookup(eager->clients, &id);
     if (client)
         hear_from(client, call);
@@ -175,6 +210,7 @@ static bool has_gone(Client *client, const Eager *eager, const GArray *connectio
 
 static void sweep(void *state, const GArray *connections) {
     Eager *eager = state;
+    apply_releases(eager);
     GHashTableIter each;
     g_hash_table_iter_init(&each, eager->clients);
     for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
@@ -191,7 +227,8 @@ static void sweep(void *state, const GArray *connections) {
 static const RpcMethod eager_methods[] = {
     {"CreateContext", &tensorflow__eager__create_context_request__descriptor, create_context},
     {"UpdateContext", &tensorflow__eager__update_context_request__descriptor, update_context},
-    {"Enqueue", &tensorflow__eager__enqueue_request__descriptor, enqueue},
+    {"Enqueue", &tensorflow__eager__enqueue_request__descriptor, enqueue,
+     .intercept = note_release},
     {"StreamingEnqueue", &tensorflow__eager__enqueue_request__descriptor, enqueue,
      .ended = end_stream},
     {"RunComponentFunction", &tensorflow__eager__run_component_function_request__descriptor,
@@ -225,7 +262,7 @@ static bool receive_tensor(void *eager, RpcCall *call, RpcMessage *request, Erro
 
 static const RpcMethod transfer_methods[] = {
     {"GetStatus", &tensorflow__get_status_request__descriptor, get_status, .immediate = true},
-    {"RecvTensor", &tensorflow__recv_tensor_request__descriptor, receive_tensor},
+    {"RecvTensor", &tensorflow__recv_tensor_request__descriptor, receive_tensor, .immediate = true},
     {0},
 };
 

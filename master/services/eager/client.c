@@ -70,10 +70,6 @@ EagerValue *client_take_tensor(Client *client, const TensorProto *proto, RpcMess
     return value;
 }
 
-static HandleId id_of(const Tensorflow__Eager__RemoteTensorHandle *handle) {
-    return (HandleId){handle->op_id, handle->output_num};
-}
-
 static EagerValue *read_operand(Client *client, const Tensorflow__Eager__Operation__Input *input,
                                 RpcMessage *message, Arena *arena, Error *error) {
     if (input->item_case == TENSORFLOW__EAGER__OPERATION__INPUT__ITEM_TENSOR)
@@ -82,7 +78,7 @@ static EagerValue *read_operand(Client *client, const Tensorflow__Eager__Operati
         error_set(error, ERROR_INVALID, "it is empty");
         return NULL;
     }
-    EagerValue *value = handles_find(client->handles, id_of(input->remote_handle), error);
+    EagerValue *value = handles_find(client->handles, id_of_handle(input->remote_handle), error);
     const char *device = input->remote_handle->device;
     if (value)
         arena_adopt(arena, eager_hold(value), (GDestroyNotify)eager_release);
@@ -176,7 +172,7 @@ bool client_perform(Client *client, const QueueItem *item, RpcMessage *message, 
     // Clients release handles of ops that they never sent, and remove functions twice.
     switch (item->item_case) {
     case ITEM(HANDLE_TO_DECREF):
-        handles_drop(client->handles, id_of(item->handle_to_decref));
+        handles_drop(client->handles, id_of_handle(item->handle_to_decref));
         return true;
     case ITEM(OPERATION):
         return perform_operation(client, item->operation, message, arena, response, error);

@@ -35,6 +35,10 @@ Client *client_create(Server *server, Rendezvous *rendezvous, EagerCounts *retir
 Client *client_retain(Client *client);
 void client_release(Client *client);
 
+static inline HandleId id_of_handle(const Tensorflow__Eager__RemoteTensorHandle *handle) {
+    return (HandleId){handle->op_id, handle->output_num};
+}
+
 // A value for a tensor that lies in `message`. It is held until `arena` is freed. NULL on failure.
 EagerValue *client_take_tensor(Client *client, const TensorProto *proto, RpcMessage *message,
                                Arena *arena, Error *error);

@@ -89,9 +89,10 @@ Component *component_create(EagerFunction *function, Error *error) {
         Borders *borders = is_send(node->op) ? &component->sends : &component->receives;
         LIST_PUSH(arena, borders, border);
     }
+    bool *marked = ARENA_ARRAY(arena, bool, def->n_node_def);
     for (int s = 0; s < component->sends.count && component->receives.count > 0; s++) {
         Border *send = &component->sends.at[s];
-        g_autofree bool *marked = g_new0(bool, def->n_node_def);
+        memset(marked, 0, sizeof *marked * def->n_node_def);
         mark_ancestors(component, send->node, marked);
         for (int r = 0; r < component->receives.count; r++)
             if (marked[component->receives.at[r].node])

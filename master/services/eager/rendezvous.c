@@ -10,6 +10,7 @@ enum {
 };
 
 struct Rendezvous {
+    GMutex lock;
     GHashTable *meetings; // from "STEP;NAME"
 };
 
@@ -36,11 +37,13 @@ static void meeting_free(void *data) {
 Rendezvous *rendezvous_create(void) {
     Rendezvous *rendezvous = g_new(Rendezvous, 1);
     rendezvous->meetings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, meeting_free);
+    g_mutex_init(&rendezvous->lock);
     return rendezvous;
 }
 
 static void arrive(Rendezvous *rendezvous, const char *name, Meeting half) {
     g_autofree char *key = g_strdup_printf("%" PRId64 ";%s", half.step, name);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
     Meeting *other = g_hash_table_lookup(rendezvous->meetings, key);
     Meeting *own = g_memdup2(&half, sizeof half);
     if (!other || !other->call == !own->call) {
@@ -87,6 +90,7 @@ bool rendezvous_ask(Rendezvous *rendezvous, RpcCall *call, int64_t step, const c
 }
 
 void rendezvous_end_step(Rendezvous *rendezvous, int64_t step, const Error *reason) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
     GHashTableIter each;
     g_hash_table_iter_init(&each, rendezvous->meetings);
     for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
@@ -104,6 +108,7 @@ static gboolean is_from(void *key G_GNUC_UNUSED, void *meeting, void *sender) {
 }
 
 void rendezvous_forget(Rendezvous *rendezvous, const void *sender) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
     g_hash_table_foreach_remove(rendezvous->meetings, is_from, (void *)sender);
 }
 
@@ -114,5 +119,6 @@ static gboolean is_abandoned(void *key G_GNUC_UNUSED, void *meeting, void *error
 
 void rendezvous_sweep(Rendezvous *rendezvous) {
     Error ignored;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
     g_hash_table_foreach_remove(rendezvous->meetings, is_abandoned, &ignored);
 }

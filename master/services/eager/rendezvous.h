@@ -1,5 +1,5 @@
 // Where a tensor that is sent to a client meets the RecvTensor call that asks for it. Either may
-// come first.
+// come first. All but rendezvous_send may be called on any thread.
 #pragma once
 
 #include "common/rpc/call.h"
