@@ -97,7 +97,7 @@ static const Term *applied(Kernel *k, const Primitive *primitive, DType dtype,
 static const Term *folded(Kernel *k, const Primitive *primitive, DType result,
                           const Term *const *operands) {
     Scalar values[3];
-    for (int i = 0; i < primitive->arity; i++) {
+    for (int i = 0; i < MIN(primitive->arity, 3); i++) {
         if (operands[i]->kind != TERM_CONSTANT)
             return NULL;
         values[i] = operands[i]->constant;
@@ -155,9 +155,9 @@ const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const 
         return applied(k, primitive, dtype, operands);
     }
     if (dtype_widened(dtype) != dtype) {
-        const Term *wide[3];
-        for (int i = 0; i < 3; i++)
-            wide[i] = term_convert(k, operands[MIN(i, arity - 1)], dtype_widened(dtype));
+        const Term *wide[] = {operands[0], operands[0], operands[0]};
+        for (int i = 0; i < arity; i++)
+            wide[i] = term_convert(k, operands[i], dtype_widened(dtype));
         return term_convert(k, term_apply(k, primitive, wide), result);
     }
     if (primitive->expand)

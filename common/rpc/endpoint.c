@@ -45,7 +45,7 @@ bool endpoint_resolve(const char *text, Endpoint *address, Error *error) {
         return FAIL(error, ERROR_INVALID, "'%s' is not of the form HOST:PORT", text);
     struct addrinfo *found = NULL;
     int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (failure)
+    if (failure || !found)
         return FAIL(error, ERROR_UNAVAILABLE, "cannot find the host '%s': %s", host,
                     gai_strerror(failure));
     const struct addrinfo *chosen = found;

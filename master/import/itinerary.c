@@ -66,7 +66,8 @@ static void make_ready(Planner *planner, int id) {
         return;
     }
     bool updates = node->spec && node->spec->flags & OP_UPDATES;
-    enqueue(planner, planner->nesting->homes[id], updates ? URGENCY_UPDATE : URGENCY_READ, rank, id);
+    enqueue(planner, planner->nesting->homes[id], updates ? URGENCY_UPDATE : URGENCY_READ, rank,
+            id);
 }
 
 // Has the source brought out of every block that has closed since it was made.

@@ -13,7 +13,8 @@ static bool fusion_may_overwrite(Arena *arena, const Node *node, int operand, co
     if (rule->combiners[new->index] != COMBINE_NONE)
         return false;
     for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.at[axis] > 1 && rule->operands[operand].at[axis] != rule->results[new->index].at[axis])
+        if (shape.at[axis] > 1 &&
+            rule->operands[operand].at[axis] != rule->results[new->index].at[axis])
             return false;
     return true;
 }

@@ -10,7 +10,7 @@
 enum {
     MOST_BUFFERS = 320, // summed over a group's nodes; bounds the time that pricing it takes
     MOST_OPERANDS = 32,
-SMALL_VALUE_BYTES = 8 * 1024, // stays in the first-level cache without blocking
+    SMALL_VALUE_BYTES = 8 * 1024, // stays in the first-level cache without blocking
 };
 
 // Accepts a merge that changes nothing, such as with a view, for what it may lead to.
@@ -154,7 +154,7 @@ static void stage_region(Region *region, void *context) {
         group->state = courses_of_node(stager, node);
         // Twice, since one merge can remove the cycle that stopped another.
         int tries = node->operands.count <= MOST_OPERANDS ? 2 * node->operands.count : 0;
-for (int i = 0; group->state && i < tries; i++)
+        for (int i = 0; group->state && i < tries; i++)
             try_merge(stager, node, node->operands.at[i % node->operands.count]);
     }
     grouping_leave(&stager->grouping, region, outline_stage, stager);

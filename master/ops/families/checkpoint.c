@@ -210,6 +210,8 @@ static Value *lower_save(Op *op) {
         if (piece.dtype == TENSORFLOW__DATA_TYPE__DT_STRING)
             piece.strings = keep_strings(op, 3 + i);
         Value *x = piece.strings ? NULL : op_input(op, 3 + i);
+        if (!x && !piece.strings)
+            break;
         op_require(op, !x || dtype_of(x) == data_type_dtype(piece.dtype), "'%.200s' is not %s",
                    piece.key.data, data_type_name(piece.dtype));
         op_require(op, place_piece(specs->at[i], x ? shape_of(x) : piece.strings->shape, &piece),

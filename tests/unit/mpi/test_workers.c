@@ -5,6 +5,7 @@
 #include "tests/unit/support/suite.h"
 #include "worker/worker.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -24,8 +25,12 @@ static _Thread_local int allocations;
 
 void *__libc_malloc(size_t size);
 
+// Open MPI lengthens its own queues when messages happen to arrive early.
 void *malloc(size_t size) {
-    allocations++;
+    Dl_info caller;
+    allocations += !dladdr(__builtin_return_address(0), &caller) ||
+                   !(strstr(caller.dli_fname, "/libmpi") || strstr(caller.dli_fname, "/libopen-") ||
+                     strstr(caller.dli_fname, "/mca_"));
     return __libc_malloc(size);
 }
 #endif
