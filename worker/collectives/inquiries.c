@@ -117,11 +117,12 @@ static void send_to_all(const Inquiries *inquiries, const void *question, size_t
     int others = inquiries->size - 1;
     if (others == 0)
         return;
-    g_autofree MPI_Request *requests = g_new(MPI_Request, others);
+    MPI_Request *requests = g_new(MPI_Request, others);
     for (int i = 0; i < others; i++)
         MPI_Isend(question, (int)bytes, MPI_BYTE, i + 1, TAG_TEXT, inquiries->communicator,
                   &requests[i]);
     await(inquiries, requests, others);
+    g_free(requests);
 }
 
 Answer *inquiries_ask(Inquiries *inquiries, const void *question, size_t bytes, Arena *arena) {
