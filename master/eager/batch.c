@@ -136,7 +136,8 @@ static bool choose_stored(Batch *batch, Step *const *later, int count) {
 }
 
 // A lone step may overwrite what a variable held, if it never has to run again, and if only it and
-// the record of the write refer to that.
+// the record of the write refer to that. A small one is not worth a program that depends on whether
+// the client has released its handle yet, as it would for the metrics that Keras resets.
 static void choose_updates(Batch *batch) {
     Member *members = batch->members.at;
     for (int i = 0; i < batch->members.count; i++)
@@ -145,7 +146,8 @@ static void choose_updates(Batch *batch) {
     g_autoptr(GHashTable) spare = g_hash_table_new(NULL, NULL);
     for (int i = 0; i < batch->members.count; i++) {
         const EagerValue *value = members[i].value;
-        if (members[i].is_input && value->holders == 0 && value->references == 2)
+        if (members[i].is_input && value->holders == 0 && value->references == 2 &&
+            !is_small(value->type))
             g_hash_table_add(spare, (void *)value);
         if (!members[i].is_stored || !g_hash_table_remove(spare, value->replaces) ||
             !type_equal(value->type, value->replaces->type))
@@ -264,7 +266,6 @@ static bool place(const Batch *batch, const Slot *slot, Handle *tensor, Error *e
         return false;
     input->layout = slot->layout;
     input->is_settled = true;
-    value_leave_owner(input); // a copy on the host would go stale
     return true;
 }
 

@@ -29,7 +29,7 @@ static void leave_maker(EagerValue *value) {
     g_clear_pointer(&value->maker, step_release);
 }
 
-void value_leave_owner(EagerValue *value) {
+static void leave_owner(EagerValue *value) {
     if (value->release)
         value->release(value->owner);
     value->release = NULL;
@@ -40,7 +40,7 @@ void value_release(EagerValue *value) {
     if (--value->references > 0)
         return;
     leave_maker(value);
-    value_leave_owner(value);
+    leave_owner(value);
     variable_set(value, NULL);
     if (value->stored)
         workers_drop(value->ledger->workers, value->stored);
@@ -82,7 +82,7 @@ EagerValue *value_on_host(Ledger *ledger, const Tensor *tensor, void *owner,
         return value;
     size_t bytes = (size_t)type_bytes(tensor->type);
     void *copy = bytes > 0 ? g_memdup2(tensor->data, bytes) : g_malloc0(1);
-    value_leave_owner(value);
+    leave_owner(value);
     value->host = value->owner = copy;
     value->release = g_free;
     return value;
@@ -116,7 +116,7 @@ void value_store(EagerValue *value, Handle tensor, Layout layout) {
     value->ledger->stored_bytes += type_bytes(value->type);
     leave_maker(value);
     if (!is_small(value->type))
-        value_leave_owner(value);
+        leave_owner(value);
 }
 
 void value_fail(EagerValue *value, Error *failure) {

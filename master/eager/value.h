@@ -102,7 +102,6 @@ static inline bool is_deferred(const EagerValue *value) {
     return value->maker && value->maker->has_run;
 }
 
-void value_leave_owner(EagerValue *value); // and with it, any copy on the host
 void value_defer(EagerValue *value);
 void value_store(EagerValue *value, Handle tensor, Layout layout); // takes over the handle
 void value_fail(EagerValue *value, Error *failure);                // shares it

@@ -145,3 +145,14 @@ void state_add_outputs(State *state) {
                                                       .strings = variable->contents.strings});
     }
 }
+
+Value *op_add_effect(Op *op, Effect effect) {
+    if (!op->state->files)
+        return build_failure(op->b, ERROR_UNSUPPORTED, "Shoal writes files only from graphs");
+    if (op->b->region != op->b->program->main)
+        return build_failure(op->b, ERROR_UNSUPPORTED,
+                             "Shoal cannot print or write files inside a loop or a condition");
+    effect.origin = op->b->origin;
+    LIST_PUSH(op->arena, &op->state->files->effects, effect);
+    return NULL;
+}

@@ -72,6 +72,7 @@ Resource *state_share(State *state, ResourceKind kind, const char *name);
 const char *state_name(State *state, const char *container, const char *name, bool shared);
 
 void state_note_file_read(State *state);
+Value *op_add_effect(Op *op, Effect effect); // returns NULL, for a lowering to return
 
 void state_write(State *state, Resource *resource, Edge contents);
 

@@ -223,3 +223,12 @@ def test_a_table_lasts_from_its_initialiser_through_the_steps(shoal):
         init = tf.compat.v1.tables_initializer().name
     assert shoal.run(graph, {}, ["totals"], "--init", init, "--steps", 3)[0].tolist() == [12, 0]
     assert "uninitialised" in shoal.attempt(graph, {}, ["totals"]).stderr
+
+
+def test_print(shoal):
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.int32, [3], "x")
+        with tf.control_dependencies([tf.print("twice", x * 2, end="!\n")]):
+            tf.identity(x, "y")
+    result = shoal.attempt(graph, {"x": np.int32([1, 2, 3])}, ["y"])
+    assert (result.status, result.stderr) == (0, "twice [2 4 6]!\n")

@@ -37,7 +37,7 @@ def is_default(text, attribute):
         "int": ("i", int),
         "float": ("f", np.float32),
         "bool": ("b", {"true": True, "false": False}.get),
-        "string": ("s", lambda source: source.replace(r"\t", "\t").encode()),
+        "string": ("s", lambda source: source.encode().decode("unicode_escape").encode()),
         "type": ("type", lambda name: tf.as_dtype(name).as_datatype_enum),
     }[kind]
     if kind == attribute.type:

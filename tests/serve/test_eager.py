@@ -1,6 +1,7 @@
 """Eager ops from a stock client. The same client, outside the device scope, gives the answers."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -80,6 +81,45 @@ def test_values_that_were_not_stored(remote):
                 assert_allclose(outer.numpy(), (X.max() + step) * 2 + 1, rtol=1e-6)
                 assert_allclose(inner.numpy(), (X + step) * 2, atol=1e-5)
         assert (counts["batches"], counts["compilations"]) == (1, 0)
+
+
+@pytest.mark.parametrize("steps", [80, pytest.param(2000, marks=pytest.mark.long)])
+@in_client
+def test_random_programs(remote, steps):
+    """Tensors are made, dropped, assigned and fetched in any order, beside NumPy's. The function
+    has a loop, so it runs alone and updates its variable in place where nothing else has it."""
+    random = np.random.default_rng(steps)
+
+    @tf.function
+    def accumulate(v, x):
+        for _ in tf.range(2):
+            v.assign_add(x)
+
+    def pick(items):
+        return items[random.integers(len(items))]
+
+    start = random.integers(100, size=(20, 20))
+    with remote.connect()():
+        variables = [[tf.Variable(start), start] for _ in range(2)]
+        held = [(tf.constant(start), start)]
+        for action in random.integers(10, size=steps):
+            (x, a), (y, b), variable = pick(held), pick(held), pick(variables)
+            if action < 3:
+                held.append(((x * 3 + tf.transpose(y)) % 101, (a * 3 + b.T) % 101))
+            elif action < 5:
+                held.append((variable[0].read_value(), variable[1]))
+            elif action == 5:
+                variable[0].assign(x)
+                variable[1] = a
+            elif action == 6:
+                accumulate(variable[0], x % 7)
+                variable[1] = variable[1] + a % 7 * 2
+            elif action == 7:
+                assert_array_equal(x.numpy(), a)
+            else:
+                held = [each for each in held if random.random() < 0.5] or [(x, a)]
+        for tensor, expected in held + variables:
+            assert_array_equal(tensor.numpy(), expected)
 
 
 @in_client

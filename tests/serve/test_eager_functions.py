@@ -70,6 +70,49 @@ def test_function_outside_the_scope(remote):
     assert_all_close(step_outside(remote.connect(), DEVICE), expected)
 
 
+@in_client
+def test_control_flow_that_spans_both(remote):
+    with remote.connect()():
+        v = tf.Variable(1.0)
+
+    @tf.function
+    def accumulate(x):
+        for _ in tf.range(3):
+            x = tf.sin(x) + v.assign_add(tf.sin(x))
+        return x
+
+    for _ in range(5):
+        with pytest.raises(tf.errors.UnimplementedError, match=r"inside `with tf\.device"):
+            accumulate(tf.constant(1.0))
+    assert v.numpy() == 1
+
+
+@in_client
+def test_private_ops(remote):
+    """The client's optimiser merges these layers into ops that only TensorFlow's kernels know."""
+    layers = keras.layers
+    activations = ["gelu", lambda x: tf.nn.gelu(x, True), "swish", "leaky_relu", "tanh"]
+    with remote.connect()():
+        model = keras.Sequential(
+            [
+                keras.Input((6, 6, 2)),
+                layers.ZeroPadding2D(),
+                layers.Conv2D(3, 3, activation="leaky_relu"),
+                layers.DepthwiseConv2D(2, activation="relu6"),
+                layers.Flatten(),
+                *(layers.Dense(5, each, bias_initializer="ones") for each in activations),
+            ]
+        )
+        expected = model(IMAGES)
+
+    @tf.function
+    def infer(x):
+        with tf.device(DEVICE):
+            return model(x)
+
+    assert_all_close(infer(IMAGES), expected)
+
+
 def new_model():
     layers = keras.layers
     model = keras.Sequential(

@@ -146,17 +146,6 @@ static Value *lower_restore(Op *op) {
     return NULL;
 }
 
-static Value *add_effect(Op *op, Effect effect) {
-    if (!op->state->files)
-        return build_failure(op->b, ERROR_UNSUPPORTED, "Shoal writes files only from graphs");
-    if (op->b->region != op->b->program->main)
-        return build_failure(op->b, ERROR_UNSUPPORTED,
-                             "Shoal cannot write files inside a loop or a condition");
-    effect.origin = op->b->origin;
-    LIST_PUSH(op->arena, &op->state->files->effects, effect);
-    return NULL;
-}
-
 // A lasting copy, with a NUL after each. After a failure it is NULL.
 static const Strings *keep_strings(Op *op, int input) {
     const Strings *given = op_input_strings(op, input);
@@ -221,7 +210,7 @@ static Value *lower_save(Op *op) {
         if (x)
             LIST_PUSH(op->arena, &effect.inputs, x);
     }
-    return op->b->failed ? NULL : add_effect(op, effect);
+    return op->b->failed ? NULL : op_add_effect(op, effect);
 }
 
 static bool merge(const void *data, const EffectInputs *inputs G_GNUC_UNUSED, Error *error) {
@@ -232,7 +221,7 @@ static Value *lower_merge(Op *op) {
     CheckpointMerge *what = ARENA_NEW(op->arena, CheckpointMerge);
     *what = (CheckpointMerge){keep_strings(op, 0), op_input_text(op, 1).data,
                               op_flag(op, "delete_old_dirs"), op_flag(op, "allow_missing_files")};
-    return op->b->failed ? NULL : add_effect(op, (Effect){merge, what});
+    return op->b->failed ? NULL : op_add_effect(op, (Effect){merge, what});
 }
 
 const OpSpec checkpoint_ops[] = {

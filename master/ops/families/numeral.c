@@ -1,9 +1,11 @@
 // Between numbers and strings.
 #include "master/ops/host.h"
 #include "master/ops/numerals.h"
+#include "master/ops/state.h"
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -193,9 +195,26 @@ static Value *lower_format(Op *op) {
     return op_output_strings(op, strings_scalar(op->arena, op_keep_text(op, text)));
 }
 
+static bool print(const void *data, const EffectInputs *inputs G_GNUC_UNUSED,
+                  Error *error G_GNUC_UNUSED) {
+    const Bytes *text = data;
+    fwrite(text[0].data, 1, text[0].length, stderr);
+    fwrite(text[1].data, 1, text[1].length, stderr);
+    return true;
+}
+
+// To the master's standard error whichever stream is named, since standard output has the results.
+static Value *lower_print(Op *op) {
+    if (g_str_has_prefix(op_text(op, "output_stream"), "file://"))
+        return build_failure(op->b, ERROR_UNSUPPORTED, "Shoal does not print to files");
+    Bytes text[] = {op_input_text(op, 0), op_bytes(op, "end")};
+    return op_add_effect(op, (Effect){print, arena_copy(op->arena, text, sizeof text)});
+}
+
 const OpSpec numeral_ops[] = {
     {"AsString", "input", "output",
      "precision=-1 scientific=false shortest=false width=-1 fill=", lower_as_string},
+    {"PrintV2", "input", "", "output_stream=stderr end=\n", lower_print, OP_UPDATES},
     {"StringFormat", "inputs*T", "output", "template=%s placeholder=%s summarize=3", lower_format},
     {"StringToNumber", "string_tensor", "output", "out_type=float32", lower_to_number},
     {NULL},

@@ -27,7 +27,7 @@ Client *client_retain(Client *client) {
 
 static void clear_client(void *data) {
     Client *client = data;
-    rendezvous_end_step(client->rendezvous, (int64_t)client->id, NULL);
+    rendezvous_end_step(client->rendezvous, (int64_t)client->id);
     rendezvous_forget(client->rendezvous, client);
     g_clear_pointer(&client->callbacks, callbacks_release);
     g_hash_table_unref(client->components);
@@ -181,7 +181,7 @@ bool client_perform(Client *client, const QueueItem *item, RpcMessage *message, 
     case ITEM(REGISTER_FUNCTION):
         return register_functions(client, item->register_function, error);
     case ITEM(CLEANUP_FUNCTION):
-        rendezvous_end_step(client->rendezvous, item->cleanup_function->step_id, NULL);
+        rendezvous_end_step(client->rendezvous, item->cleanup_function->step_id);
         return true;
     case ITEM(SYNC_REMOTE_EXECUTOR_FOR_STREAM):
         return eager_wait(client->context, error);

@@ -40,7 +40,8 @@ static void run_release(Run *run) {
 static void fail_run(Run *run, const Error *error) {
     run->is_over = true;
     rpc_finish(run->call, error);
-    rendezvous_end_step(run->client->rendezvous, run->request->operation->func_step_id, error);
+    rendezvous_fail_step(run->client->rendezvous, run->client,
+                         run->request->operation->func_step_id, error);
 }
 
 static bool can_send(const Run *run, int send) {

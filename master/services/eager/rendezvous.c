@@ -3,6 +3,7 @@
 #include "protos/tensorflow/transfer.pb-c.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     KEY_FIELDS = 5,
@@ -11,7 +12,7 @@ enum {
 
 struct Rendezvous {
     GMutex lock;
-    GHashTable *meetings; // from "STEP;NAME"
+    GHashTable *meetings; // from "STEP;NAME", or from "STEP" for the failure of all of it
 };
 
 // It has a call, or else a response or a failure.
@@ -45,6 +46,10 @@ static void arrive(Rendezvous *rendezvous, const char *name, Meeting half) {
     g_autofree char *key = g_strdup_printf("%" PRId64 ";%s", half.step, name);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
     Meeting *other = g_hash_table_lookup(rendezvous->meetings, key);
+    g_autofree char *step = g_strdup_printf("%" PRId64, half.step);
+    const Meeting *failed = g_hash_table_lookup(rendezvous->meetings, step);
+    if (failed && half.call)
+        rpc_finish(half.call, failed->failure);
     Meeting *own = g_memdup2(&half, sizeof half);
     if (!other || !other->call == !own->call) {
         g_hash_table_insert(rendezvous->meetings, g_steal_pointer(&key), own);
@@ -85,22 +90,34 @@ bool rendezvous_ask(Rendezvous *rendezvous, RpcCall *call, int64_t step, const c
     g_auto(GStrv) fields = g_strsplit(key, ";", KEY_FIELDS + 1);
     if (g_strv_length(fields) != KEY_FIELDS)
         return FAIL(error, ERROR_INVALID, "'%.200s' is not a rendezvous key", key);
-    arrive(rendezvous, fields[NAME_FIELD], (Meeting){step, .call = rpc_call_retain(call)});
+    // A loop's iterations, which are never sent, must not displace each other before the step
+    // fails.
+    bool in_loop = strcmp(fields[NAME_FIELD + 1], "0:0") != 0;
+    arrive(rendezvous, in_loop ? key : fields[NAME_FIELD],
+           (Meeting){step, .call = rpc_call_retain(call)});
     return true;
 }
 
-void rendezvous_end_step(Rendezvous *rendezvous, int64_t step, const Error *reason) {
+void rendezvous_fail_step(Rendezvous *rendezvous, const void *sender, int64_t step,
+                          const Error *error) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
     GHashTableIter each;
     g_hash_table_iter_init(&each, rendezvous->meetings);
-    for (void *item; g_hash_table_iter_next(&each, NULL, &item);) {
-        const Meeting *meeting = item;
-        if (meeting->step != step)
-            continue;
-        if (meeting->call && reason)
-            rpc_finish(meeting->call, reason);
-        g_hash_table_iter_remove(&each);
-    }
+    for (const Meeting *meeting; g_hash_table_iter_next(&each, NULL, (void **)&meeting);)
+        if (meeting->step == step && meeting->call)
+            rpc_finish(meeting->call, error);
+    Meeting failed = {step, sender, .failure = g_memdup2(error, sizeof *error)};
+    g_hash_table_insert(rendezvous->meetings, g_strdup_printf("%" PRId64, step),
+                        g_memdup2(&failed, sizeof failed));
+}
+
+static gboolean is_of_step(void *key G_GNUC_UNUSED, void *meeting, void *step) {
+    return ((const Meeting *)meeting)->step == *(const int64_t *)step;
+}
+
+void rendezvous_end_step(Rendezvous *rendezvous, int64_t step) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rendezvous->lock);
+    g_hash_table_foreach_remove(rendezvous->meetings, is_of_step, &step);
 }
 
 static gboolean is_from(void *key G_GNUC_UNUSED, void *meeting, void *sender) {

@@ -22,8 +22,12 @@ bool rendezvous_send(Rendezvous *rendezvous, TransferId id, EagerContext *contex
 bool rendezvous_ask(Rendezvous *rendezvous, RpcCall *call, int64_t step, const char *key,
                     Error *error);
 
+// Gives the error to the step's calls, those that wait and those that are yet to come.
+void rendezvous_fail_step(Rendezvous *rendezvous, const void *sender, int64_t step,
+                          const Error *error);
+
 // Drop what is unclaimed, and fail the calls that wait: of a step, of a sender, or whose callers
 // have gone.
-void rendezvous_end_step(Rendezvous *rendezvous, int64_t step, const Error *reason);
+void rendezvous_end_step(Rendezvous *rendezvous, int64_t step);
 void rendezvous_forget(Rendezvous *rendezvous, const void *sender);
 void rendezvous_sweep(Rendezvous *rendezvous);
