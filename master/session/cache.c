@@ -8,6 +8,7 @@ struct ProgramCache {
     const Model *model;
     const Runtime *runtime;
     const char *private_container;
+    uint64_t entropy;
     GQueue recent; // of Specialisation, the last used first
     int64_t misses;
 };
@@ -15,7 +16,8 @@ struct ProgramCache {
 ProgramCache *cache_create(const Model *model, const Runtime *runtime,
                            const char *private_container) {
     ProgramCache *cache = g_new(ProgramCache, 1);
-    *cache = (ProgramCache){model, runtime, private_container, G_QUEUE_INIT};
+    *cache = (ProgramCache){model, runtime, private_container, runtime_draw_entropy(runtime),
+                            G_QUEUE_INIT};
     return cache;
 }
 
@@ -28,6 +30,7 @@ static ImportRequest prepare_import(const ProgramCache *cache, const Request *re
     ImportRequest import = request_for_import(request, arena);
     import.variables = variables_list(cache->runtime->variables, arena);
     import.private_container = cache->private_container;
+    import.entropy = cache->entropy;
     return import;
 }
 

@@ -20,6 +20,9 @@ typedef struct Runtime {
 Runtime runtime_create(Workers *workers, const Target *target, VariableStore *variables);
 void runtime_clear(Runtime *runtime);
 
+// What one client's random ops use in place of a seed. Always the same for a reproducible target.
+uint64_t runtime_draw_entropy(const Runtime *runtime);
+
 // A port, and where its tensor comes from.
 typedef struct {
     PortKind kind;

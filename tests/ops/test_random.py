@@ -20,6 +20,11 @@ test_stateless = agreement(
     *(case(raw.StatelessRandomUniformV2, shape=shape, **STREAM) for shape in ([], [0, 2], [30])),
     case(raw.StatelessRandomUniform, shape=[6], seed=np.int64([2**40, 1])).within(0),
     case(raw.StatelessRandomGetKeyCounterAlg, seed=SEED),
+    case(raw.StatelessRandomGetAlg),
+    case(raw.StatelessRandomNormal, shape=[3, 7], seed=SEED),
+    case(raw.StatelessTruncatedNormal, shape=[70], seed=SEED, dtype=tf.float64),
+    case(raw.StatelessRandomUniformInt, shape=[9], seed=SEED, minval=-5, maxval=1000),
+    case(raw.StatelessRandomUniformFullInt, shape=[9], seed=SEED),
     *(case(r.experimental.stateless_shuffle, reals(n, 2), SEED) for n in (0, 1, 2, 300)),
     case(r.stateless_categorical, np.float32([[0, 1, -np.inf, 2, -1]]), 50, SEED),
 )
@@ -51,7 +56,17 @@ def stateful_draws():
     ]
 
 
-test_generator = agreement(case(generator_draws))
+def state_after_a_skip(state):
+    v = tf.Variable(state)
+    with tf.control_dependencies([raw.RngSkip(resource=v.handle, algorithm=1, delta=7)]):
+        return v.read_value()
+
+
+test_stateful = agreement(
+    case(generator_draws),
+    case(stateful_draws),
+    case(state_after_a_skip, np.int64([-100, 5, 9])),
+)
 
 
 def test_seeded_steps_follow_tensorflow(shoal, cluster):
@@ -63,13 +78,30 @@ def test_seeded_steps_follow_tensorflow(shoal, cluster):
         np.testing.assert_allclose(got, wanted, rtol=1e-6, err_msg=name)
 
 
-def test_unseeded_draws_depend_only_on_node_and_step(shoal, cluster):
+def test_reproducible_unseeded_draws_depend_only_on_node_and_step(shoal, cluster):
     with tf.Graph().as_default() as graph:
         names = [r.uniform([1000]).name for _ in range(2)]
-    first = shoal.run(graph, {}, names)
-    np.testing.assert_array_equal(shoal.run(graph, {}, names, on=cluster), first)
-    draws = np.array(first + shoal.run(graph, {}, names, "--steps", 2, on=cluster))
+    line = graph, {}, names, "--reproducible"
+    first = shoal.run(*line)
+    np.testing.assert_array_equal(shoal.run(*line, on=cluster), first)
+    draws = np.array(first + shoal.run(*line, "--steps", 2, on=cluster))
     np.testing.assert_allclose(np.corrcoef(draws), np.eye(4), atol=0.15)
+
+
+def test_unseeded_draws_differ_between_runs_but_share_their_kernels(shoal, cluster):
+    def last_draw(i, _):
+        return i + 1, r.uniform([10_000])
+
+    with tf.Graph().as_default() as graph:
+        looped = tf.while_loop(lambda i, _: i < 2, last_draw, (0, tf.zeros(10_000)))[1]
+        names = [r.uniform([10_000]).name, looped.name]
+    cache = shoal.folder / "cache"
+    how = {"on": cluster, "env": {"XDG_CACHE_HOME": str(cache)}}
+    draws = shoal.run(graph, {}, names, **how)
+    kernels = set(cache.rglob("*"))
+    draws += shoal.run(graph, {}, names, **how)
+    np.testing.assert_allclose(np.corrcoef(draws), np.eye(4), atol=0.08)  # 8 standard deviations
+    assert kernels and set(cache.rglob("*")) == kernels
 
 
 test_refusals = refusals(

@@ -46,10 +46,12 @@ static Stream seeded_stream(Op *op, int input) {
     return stream_from_seeds(op->b, input_word(op, input, 0, 2), input_word(op, input, 1, 2));
 }
 
-// Once a global seed is set, each eager op has other seeds. They must not be part of its program.
+// A seed that changes between calls or runs must not be part of the program, or each would compile
+// its own. Once a global seed is set, each eager op has other seeds.
 static Value *seed_value(Op *op, Value *model, int64_t seed) {
     bool is_eager = op->frame && !op->frame->itinerary;
-    if (!is_eager || (op_int(op, "seed") == 0 && op_int(op, "seed2") == 0))
+    bool is_seeded = op_int(op, "seed") != 0 || op_int(op, "seed2") != 0;
+    if (is_seeded ? !is_eager : op->state->entropy == 0)
         return build_bits(op->b, model, seed);
     Tensor *given = op_new_tensor(op, DTYPE_U64, NO_DIMS);
     if (given)
@@ -57,7 +59,6 @@ static Value *seed_value(Op *op, Value *model, int64_t seed) {
     return host_result(op, given);
 }
 
-// With no seed, the node's name stands for one, so that a run can be repeated.
 static Stream counted_stream(Op *op, int64_t blocks) {
     Builder *b = op->b;
     int64_t key = op_int(op, "seed"), second = op_int(op, "seed2");
@@ -65,7 +66,7 @@ static Stream counted_stream(Op *op, int64_t blocks) {
     const char *name = arena_printf(op->arena, ".random/%s/%s/%" PRId64 ".%" PRId64, function,
                                     op->name, key, second);
     if (key == 0 && second == 0)
-        key = (int64_t)XXH3_64bits(name, strlen(name));
+        key = (int64_t)XXH3_64bits_withSeed(name, strlen(name), op->state->entropy);
     Resource *counter =
         state_share(op->state, RESOURCE_VARIABLE, state_name(op->state, "", name, false));
     counter->dtype = DTYPE_U64;
