@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include "master/ops/table.h"
 #include "master/report/model_text.h"
 #include "master/report/table.h"
 
@@ -38,7 +39,20 @@ static bool show_perform(const Options *options, Workers *workers G_GNUC_UNUSED,
     return model && print_and_free(model_to_text(model), error);
 }
 
+static char *families_text(void) {
+    GString *text = g_string_new("");
+    for (int i = 0; i < op_family_count; i++) {
+        g_string_append_printf(text, "%s:", op_families[i].name);
+        for (const OpSpec *spec = op_families[i].ops; spec->name; spec++)
+            g_string_append_printf(text, " %s", spec->name);
+        g_string_append_c(text, '\n');
+    }
+    return g_string_free(text, false);
+}
+
 static bool ops_perform(const Options *options, Workers *workers G_GNUC_UNUSED, Error *error) {
+    if (options->families)
+        return print_and_free(families_text(), error);
     Names ops = supported_ops(options->arena);
     GString *text = g_string_new("");
     for (int i = 0; i < ops.count; i++)

@@ -188,6 +188,7 @@ const Option option_table[] = {
     {"--tls-key", "FILE", COMMAND_SERVE, parse_path, AT(serve.tls_key), "its private key, as PEM"},
     {"--token-file", "FILE", COMMAND_SERVE, parse_path, AT(serve.token_file),
      "holds the token that every call must carry"},
+    {"--families", NULL, COMMAND_OPS, parse_flag, AT(families), "print a line for each family"},
     {"--json", NULL, COMMAND_STATUS, parse_flag, AT(json), "print it as JSON"},
     {"--json", NULL, COMMAND_LOG, parse_flag, AT(json), "print each record as a line of JSON"},
     {"--token-file", "FILE", CLIENT_COMMANDS, parse_path, AT(serve.token_file),

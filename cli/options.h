@@ -70,6 +70,7 @@ struct Options {
     ServeOptions serve;
     bool split_always;
     bool reproducible;
+    bool families;
     bool time;
     bool json;
     bool help;

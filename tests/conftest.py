@@ -31,6 +31,7 @@ def cluster(request):
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
+    parser.addoption("--seed", type=int, default=0, help="which cases to run without --long")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -10,11 +10,13 @@
     )
 
 NumPy arrays and scalars are fed; any other argument is passed as it is. A test's cases make one
-graph, which runs once on each cluster, after its variables' initialisers.
+graph, which runs once on each cluster, after its variables' initialisers. Without --long, each test
+runs only a sample of its cases, which --seed chooses.
 """
 
 import functools
 import inspect
+import math
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,6 +46,9 @@ TOLERANCES = {
     "float64": 1e-12,
     "complex128": 1e-12,
 }
+
+# The share of a test's cases that run without --long.
+SAMPLED = 0.1
 
 _generators = {}
 
@@ -233,27 +238,38 @@ def _faults(batch, expected, shoal, cluster):
     ]
 
 
+def _sample(request, items):
+    """In their order, and the same for a test whichever others are run."""
+    if request.config.getoption("--long"):
+        return items
+    name = f"{request.path.name}:{request.node.originalname}"
+    random = np.random.default_rng([request.config.getoption("--seed"), zlib.crc32(name.encode())])
+    chosen = random.choice(len(items), math.ceil(SAMPLED * len(items)), replace=False)
+    return [items[index] for index in sorted(chosen)]
+
+
 def agreement(*cases):
     """A test that every case gives TensorFlow's results, on one worker and split among three."""
     reference = []
 
     @pytest.mark.parametrize("on", [ONE, Cluster(3, split=True)], ids=str)
-    def test(shoal, on):
+    def test(request, shoal, on):
         if not reference:
-            batch = Batch(cases)
+            batch = Batch(_sample(request, cases))
             reference.extend([batch, batch.expected()])
         if faults := _faults(*reference, shoal, on):
             pytest.fail("\n".join(faults), pytrace=False)
 
+    test.cases = cases
     return test
 
 
 def refusals(*pairs):
     """A test that each (words, case) fails with those words, and with the name of its node."""
 
-    def test(shoal):
+    def test(request, shoal):
         faults = []
-        for words, case in pairs:
+        for words, case in _sample(request, pairs):
             result, _ = Batch([case], with_shapes=False).attempt(shoal, ONE)
             node = case.place.replace(".py:", "_")
             if result.status not in (1, 3) or not (
