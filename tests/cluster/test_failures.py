@@ -96,6 +96,11 @@ def test_a_killed_worker(disturb, rank):
     assert f"worker {rank} on {host}" in line and "signal 9" in line
 
 
+def test_a_terminated_worker(disturb):
+    line = only_line(disturb(lambda _, ranks: os.kill(ranks[1], signal.SIGTERM)))
+    assert "worker 1" in line and "signal 15" in line
+
+
 @pytest.mark.parametrize("on", TRANSPORTS, ids=str)
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_stopped_worker(disturb, rank, on):

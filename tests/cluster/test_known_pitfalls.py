@@ -1,0 +1,135 @@
+"""What users of other distributed runtimes have run into."""
+
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from support import BINARY, Cluster, trace
+from support.processes import run_job
+
+
+def plan_of(shoal, workers, function, *arguments):
+    traced = trace(function, *arguments)
+    flags = "-n", workers, "--split", "always"
+    return shoal.plan(traced.graph, traced.feeds, traced.fetches, *flags)
+
+
+def zeros_like(x):
+    return -x, tf.raw_ops.ZerosLike(x=x)
+
+
+def same_bytes_on_any_cluster(shoal, function, *arguments, flags=()):
+    first, *others = (
+        shoal.call(function, *arguments, flags=flags, on=Cluster(workers, split=True))
+        for workers in (1, 2, 3, 4, 7)
+    )
+    for other in others:
+        assert [array.tobytes() for array in other] == [array.tobytes() for array in first]
+    return first
+
+
+@pytest.mark.parametrize("workers", [4, 7])
+def test_lengths_need_not_divide_and_no_padding_shows(shoal, workers):
+    table = np.arange(50, dtype=np.float32).reshape(5, 10)
+    counted, negated = shoal.call(
+        lambda x, y: (x + 1, -y), np.arange(5), table, on=Cluster(workers, split=True)
+    )
+    np.testing.assert_array_equal(counted, np.arange(1, 6), strict=True)
+    np.testing.assert_array_equal(negated, -table, strict=True)
+
+
+def test_an_uneven_table_is_not_copied_everywhere(shoal):
+    plan = plan_of(shoal, 8, tf.square, np.ones((17, 16), np.float32))
+    for port in plan["inputs"] + plan["outputs"]:
+        assert port["bytes_per_worker"] <= 3 * 16 * 4
+
+
+def test_zeros_like_moves_nothing(shoal, cluster):
+    x = np.tile(np.float32([np.nan, -np.inf]), (16, 1))
+    assert plan_of(shoal, 3, zeros_like, x)["collectives"] == []
+    assert shoal.call(zeros_like, x, on=cluster)[1].tobytes() == bytes(x.nbytes)
+
+
+def test_huge_zeros_are_split_like_their_model(shoal):
+    """Below some tens of megabytes, each worker makes all of them, to save collecting them."""
+    with tf.Graph().as_default() as graph:
+        results = zeros_like(tf.compat.v1.placeholder(tf.float32, (None, 2), "x"))
+    plan = shoal.plan(graph, {}, [y.name for y in results], "--shape", "x=100000000x2", "-n", 3)
+    assert [port["layout"] for port in plan["outputs"]] == ["split(0)"] * 2
+    assert plan["collectives"] == []
+
+
+def test_a_sum_that_cancels_is_reproducible(shoal):
+    def sums(*arrays):
+        return [tf.reduce_sum(x) for x in arrays]
+
+    four = np.float32([1e8, 1, -1e8, 1])
+    same_bytes_on_any_cluster(shoal, sums, four, np.tile(four, 250_000), flags=["--reproducible"])
+
+
+def test_random_numbers_ignore_the_split(shoal):
+    def draws(seed):
+        x = tf.random.stateless_normal([496, 3], seed)
+        # Sorting keeps its axis whole, so these want a split by rows and one by columns.
+        return x, tf.sort(x, axis=1), tf.sort(tf.random.stateless_normal([496, 3], seed), axis=0)
+
+    x, by_rows, by_columns = same_bytes_on_any_cluster(shoal, draws, np.int32([1, 2]))
+    np.testing.assert_array_equal(by_rows, np.sort(x, 1))
+    np.testing.assert_array_equal(by_columns, np.sort(x, 0))
+    assert len(np.unique(x, axis=0)) == len(x)
+
+
+def test_erfinv_at_its_edges(shoal):
+    got = shoal.call(tf.math.erfinv, np.float32([1 - 2**-24, 1, 1.1, 1e-20]))
+    np.testing.assert_allclose(got, [3.832507, np.inf, np.nan, 8.862269e-21], rtol=3e-7)
+
+
+def test_ranks_with_different_models_do_not_hang(shoal):
+    """Only rank 0 reads the model, so the others cannot disagree with it."""
+    x = np.arange(10, dtype=np.float32)
+    for rank, function in enumerate([tf.reduce_sum, tf.reduce_max]):
+        traced = trace(function, x)
+        (shoal.folder / f"model{rank}.pb").write_bytes(traced.graph.SerializeToString())
+    total = shoal.new_path(".npy")
+    line = shoal.arguments("MODEL", traced.feeds, [f"{traced.fetches[0]}={total}"])[1:]
+    script = 'exec "$0" run "model$OMPI_COMM_WORLD_RANK.pb" "$@"'
+    command = Cluster(2, split=True, mpirun=True).command("sh", ["-c", script, BINARY, *line])
+    result = run_job(command, shoal.folder, shoal.environment, 60, None)
+    assert result.status == 0, result.stderr
+    assert np.load(total) == 45
+
+
+def test_training_is_reproducible(shoal):
+    random = np.random.default_rng(0)
+    x, y, *weights = (
+        random.normal(size=s).astype("f") for s in [(67, 9), (67, 2), (9, 13), (13, 2)]
+    )
+    with tf.Graph().as_default() as graph:
+        hidden, output = (tf.Variable(w / 4) for w in weights)
+        loss = tf.reduce_mean(tf.square(tf.tanh(x @ hidden) @ output - y))
+        step = tf.compat.v1.train.GradientDescentOptimizer(0.1).minimize(loss)
+        init = tf.compat.v1.global_variables_initializer()
+    line = graph, {}, [loss.name], "--reproducible", "--init", init.name, "--target", step.name
+    losses = {
+        shoal.run(*line, "--steps", 100, on=Cluster(workers, split=True))[0].item()
+        for workers in (1, 2, 3)
+    }
+    assert len(losses) == 1 and losses.pop() < 0.9 * shoal.run(*line)[0]
+
+
+@pytest.mark.long
+def test_weights_beyond_the_protobuf_limit(shoal):
+    """One variable of 2.5 GB, which no worker may hold whole."""
+    rows, columns = 25_000, 25_000
+    model = tf.Module()
+    model.weights = tf.Variable(tf.range(float(rows))[:, None] % 7 + tf.range(float(columns)))
+    spec = tf.TensorSpec((1, rows), name="x")
+    model.call = tf.function(lambda x: {"y": x @ model.weights}, input_signature=[spec])
+    tf.saved_model.save(model, shoal.folder / "model", model.call)
+    x = np.zeros((1, rows), np.float32)
+    x[0, [1, -1]] = 1
+    [y] = shoal.run("model", {"x": x}, ["y"], "--memory-limit", "1G", on=Cluster(4), timeout=300)
+    shutil.rmtree(shoal.folder / "model")
+    np.testing.assert_array_equal(y[0], 1 + (rows - 1) % 7 + 2 * np.arange(columns))
