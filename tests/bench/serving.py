@@ -43,8 +43,10 @@ def stock_servers(count):
         yield addresses[0]
 
 
-def medians(actions, seconds):
-    """Each action's median time. They take turns, so that drift affects all alike."""
+def medians(runs, seconds):
+    """Each run's median time. They take turns, so that drift affects all alike. Their sessions end
+    here, since closing one whose server has gone waits for ever."""
+    actions = [action for _, action in runs]
     times = [[] for _ in actions]
     for _ in range(5):
         for action, taken in zip(actions, times, strict=True):
@@ -53,6 +55,8 @@ def medians(actions, seconds):
             while (start := time.perf_counter()) < end:
                 action()
                 taken.append(time.perf_counter() - start)
+    for session, _ in runs:
+        session.close()
     return [statistics.median(taken) for taken in times]
 
 
@@ -64,13 +68,20 @@ def checked(address, fetch, feeds, expected, setup=()):
     session = tf.Session(f"grpc://{address}", fetch.graph, config)
     session.run(setup)
     np.testing.assert_allclose(session.run(fetch, feeds), expected)
-    return lambda: session.run(fetch, feeds)
+    return session, lambda: session.run(fetch, feeds)
 
 
 def tiny_run(address):
     with tf.Graph().as_default():
         x = tf.placeholder(tf.float32, [])
         return checked(address, x + 1, {x: 2}, 3)
+
+
+def tiny_sum(address):
+    """With a collective, if the server splits it."""
+    with tf.Graph().as_default():
+        x = tf.placeholder(tf.float32, [4])
+        return checked(address, tf.reduce_sum(x), {x: np.ones(4, np.float32)}, 4)
 
 
 def large_feed(address):
@@ -134,14 +145,14 @@ def mlp_throughput(shoal, seconds):
         return float(subprocess.check_output([*line, "32", str(seconds)]))
 
 
-def logging_costs(shoal, seconds):
+def logging_costs(shoal, cluster, run, seconds):
     """The time of a tiny step on three servers: never logging, no longer logging, and logging."""
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(serving(shoal)) for _ in range(3)]
+        servers = [stack.enter_context(serving(shoal, on=cluster)) for _ in range(3)]
         for server, verbs in zip(servers, [[], ["enable", "disable"], ["enable"]], strict=True):
             for verb in verbs:
                 assert shoal.command("log", server.address, verb).status == 0
-        return medians([tiny_run(server.address) for server in servers], seconds)
+        return medians([run(server.address) for server in servers], seconds)
 
 
 def report(name, other, ours, goal):
@@ -178,9 +189,11 @@ def main():
         unbatched.environment["SHOAL_BATCHING"] = "0"
         rates = [mlp_throughput(each, seconds) for each in (unbatched, shoal)]
         report("Batching, for each row of 32 clients", *(1 / rate for rate in rates), 2)
-        never, disabled, enabled = logging_costs(shoal, seconds)
+        never, disabled, enabled = logging_costs(shoal, Cluster(), tiny_run, seconds)
         report("Logging, once disabled again", never, disabled, 1)
         report("Logging", never, enabled, 0.95)
+        never, _, enabled = logging_costs(shoal, Cluster(2, split=True), tiny_sum, seconds)
+        report("Logging, with a collective", never, enabled, 0.95)
 
 
 if __name__ == "__main__":

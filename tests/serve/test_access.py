@@ -88,6 +88,9 @@ def test_tls_and_a_token(shoal, credentials):
         with pytest.raises(grpc.RpcError) as caught:
             server.ask(CHECK)
         assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
+        status = ["status", server.address]
+        assert "Workers" in shoal.command(*status, *TLS[:2], *TLS[4:]).stdout
+        assert shoal.command(*status).status == 1
 
 
 def refusal(shoal, *flags, **how):
