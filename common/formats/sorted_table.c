@@ -135,7 +135,7 @@ const TableEntry *sorted_table_find(const SortedTable *table, Bytes key) {
 static void append_block(GString *file, const TableEntry *entries, int count, GString *handle) {
     size_t start = file->len;
     uint32_t restart_count = (uint32_t)MAX(count, 1);
-    g_autofree uint32_t *restarts = g_new0(uint32_t, restart_count + 1);
+    uint32_t *restarts = g_new0(uint32_t, restart_count + 1);
     restarts[restart_count] = restart_count;
     for (int i = 0; i < count; i++) {
         restarts[i] = (uint32_t)(file->len - start);
@@ -147,6 +147,7 @@ static void append_block(GString *file, const TableEntry *entries, int count, GS
     }
     g_string_append_len(file, (const char *)restarts,
                         (gssize)(sizeof *restarts * (restart_count + 1)));
+    g_free(restarts);
     protobuf_append_varint(handle, start);
     protobuf_append_varint(handle, file->len - start);
     g_string_append_c(file, 0); // not compressed

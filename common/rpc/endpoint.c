@@ -49,9 +49,9 @@ bool endpoint_resolve(const char *text, Endpoint *address, Error *error) {
         return FAIL(error, ERROR_UNAVAILABLE, "cannot find the host '%s': %s", host,
                     gai_strerror(failure));
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    *address = from_socket_address((chosen ? chosen : found)->ai_addr);
+    *address = from_socket_address(chosen->ai_addr);
     address->port = port;
     freeaddrinfo(found);
     return true;

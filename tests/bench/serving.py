@@ -37,7 +37,9 @@ def stock_servers(count):
     with contextlib.ExitStack() as stack:
         for task in range(count):
             line = [sys.executable, "-c", STOCK, str(task), *addresses]
-            process = stack.enter_context(subprocess.Popen(line, stdout=subprocess.PIPE))
+            process = stack.enter_context(
+                subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            )
             stack.callback(process.kill)
             assert process.stdout.readline()
         yield addresses[0]
@@ -123,8 +125,10 @@ with tf.device("/job:worker/task:0"):
 def eager_additions(address, seconds):
     """The times of one addition and of 1,000, each with a fetch. A process connects to one
     cluster, so each gets its own."""
-    times = subprocess.check_output([sys.executable, "-c", EAGER, address, str(seconds)])
-    return map(float, times.split())
+    line = [sys.executable, "-c", EAGER, address, str(seconds)]
+    result = subprocess.run(line, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return map(float, result.stdout.split())
 
 
 def mlp_throughput(shoal, seconds):

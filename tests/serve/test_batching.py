@@ -19,12 +19,12 @@ def batching(shoal, server):
     return json.loads(shoal.command("status", server.address, "--json").stdout)["batching"]
 
 
-def together(server, graph, fetches, feed_sets):
+def together(server, graph, requests):
     """Each from a session of its own. Returns the futures."""
     with connected(server) as channel:
-        sessions = [RawSession(channel, graph) for _ in feed_sets]
+        sessions = [RawSession(channel, graph) for _ in requests]
         with held_up(server, channel):
-            steps = [s.start(fetches, feeds) for s, feeds in zip(sessions, feed_sets, strict=True)]
+            steps = [s.start(*request) for s, request in zip(sessions, requests, strict=True)]
         for step, session in zip(steps, sessions, strict=True):
             step.exception()
             session.call("CloseSession").result()
@@ -56,25 +56,30 @@ DEPENDENT = {
 }
 
 
-@pytest.mark.parametrize("name", INDEPENDENT | DEPENDENT)
-def test_each_client_gets_its_own_answer(shoal, server, graph, name):
+@pytest.mark.parametrize("cases", [INDEPENDENT, DEPENDENT], ids=["independent", "dependent"])
+def test_each_client_gets_its_own_answer(shoal, server, graph, cases):
+    """All of the cases wait at once, and so must also be kept apart from one another."""
     x = tf.placeholder(tf.float32, [None, 4])
-    y = (INDEPENDENT | DEPENDENT)[name](x)
-    feed_sets = [{x: RANDOM.normal(size=(n, 4)).astype(np.float32)} for n in ROWS]
+    outputs = [tf.identity(function(x), name) for name, function in cases.items()]
+    requests = [
+        ([y, x], {x: RANDOM.normal(size=(n, 4)).astype(np.float32)}) for n in ROWS for y in outputs
+    ]
     before = batching(shoal, server)
-    steps = together(server, graph, [y, x], feed_sets)
+    steps = together(server, graph, requests)
     with tf.Session() as local:
-        for step, feeds in zip(steps, feed_sets, strict=True):
-            for got, wanted in zip(tensors(step.result()), local.run([y, x], feeds), strict=True):
-                np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6, strict=True)
+        for step, request in zip(steps, requests, strict=True):
+            for got, wanted in zip(tensors(step.result()), local.run(*request), strict=True):
+                np.testing.assert_allclose(
+                    got, wanted, 1e-5, 1e-6, err_msg=request[0][0].name, strict=True
+                )
     merged = batching(shoal, server)["merged_steps"] - before["merged_steps"]
-    assert merged == (len(ROWS) if name in INDEPENDENT else 0)
+    assert merged == (len(requests) if cases is INDEPENDENT else 0)
 
 
 def test_a_bad_request_fails_alone(server, graph):
     index = tf.placeholder(tf.int32, [None])
     y = tf.gather(WEIGHTS, index)
-    first, bad, last = together(server, graph, [y], [{index: np.int32([i])} for i in (1, 9, 2)])
+    first, bad, last = together(server, graph, [([y], {index: np.int32([i])}) for i in (1, 9, 2)])
     assert code_of(bad) == StatusCode.INVALID_ARGUMENT
     np.testing.assert_array_equal(tensors(first.result())[0], WEIGHTS[1:2])
     np.testing.assert_array_equal(tensors(last.result())[0], WEIGHTS[2:3])
@@ -84,7 +89,7 @@ def test_an_assertion_judges_each_request(server, graph):
     x = tf.placeholder(tf.float32, [None])
     with tf.control_dependencies([tf.Assert(tf.reduce_sum(x) > 0, [x])]):
         y = x + 1
-    steps = together(server, graph, [y], [{x: np.float32([v])} for v in (5, -1)])
+    steps = together(server, graph, [([y], {x: np.float32([v])}) for v in (5, -1)])
     assert [code_of(step) for step in steps] == [StatusCode.OK, StatusCode.INVALID_ARGUMENT]
 
 

@@ -195,15 +195,19 @@ def test_cached_programs_make_way_under_a_memory_limit(shoal, graph):
     x = tf.placeholder(tf.float32, [])
     weights = [np.full(3_000_000, i, np.float32) + np.arange(3_000_000) % 2 for i in (1, 2)]
     sums = [tf.reduce_max(x * each.astype(np.float32)) for each in weights]
-    with serving(shoal, "--memory-limit", "20M") as server:
-        with tf.Session(server.target) as first, tf.Session(server.target) as second:
-            assert [first.run(sums[0], {x: 1}), second.run(sums[1], {x: 1})] == [2, 3]
-            with pytest.raises(tf.errors.ResourceExhaustedError, match="--memory-limit"):
-                first.run(sums, {x: 1})
+    with (
+        serving(shoal, "--memory-limit", "20M") as server,
+        tf.Session(server.target) as first,
+        tf.Session(server.target) as second,
+    ):
+        assert [first.run(sums[0], {x: 1}), second.run(sums[1], {x: 1})] == [2, 3]
+        with pytest.raises(tf.errors.ResourceExhaustedError, match="--memory-limit"):
+            first.run(sums, {x: 1})
 
 
 def test_grpcs_threads_are_not_pinned(shoal):
     with serving(shoal) as server:
+        server.ask("/grpc.health.v1.Health/Check")  # by now the threads have named themselves
         tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
         names = {int(task.name): (task / "comm").read_text().strip() for task in tasks}
         others = [tid for tid, name in names.items() if not name.startswith("shoal")]

@@ -161,3 +161,33 @@ def test_no_file_is_reached_without_a_data_root(shoal, graph):
         for op in (restore("here"), save("new", [("a", 1.0)]), vocabulary("here.index")):
             with pytest.raises(tf.errors.PermissionDeniedError, match="--data-root"):
                 session.run(op)
+
+
+def test_a_saved_model_is_loaded_by_the_server(server, session):
+    folder = str(server.folder / "saved")
+    with tf.Graph().as_default(), tf.Session() as local:
+        x = tf.placeholder(tf.float32, [None, 6], "x")
+        y = tf.identity(x @ tf.Variable(INPUTS.T), "y")
+        local.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(local, folder, {"x": x}, {"y": y})
+    tf.saved_model.load(session, ["serve"], folder)
+    np.testing.assert_allclose(session.run("y:0", {"x:0": INPUTS}), INPUTS @ INPUTS.T, atol=1e-5)
+
+
+def test_a_monitored_session_recovers_from_a_reset(server, graph):
+    step = tf.train.get_or_create_global_step()
+    table = tf.get_variable("table", [9, 2], partitioner=tf.fixed_size_partitioner(2))
+    train = tf.train.AdagradOptimizer(0.1).minimize(tf.reduce_sum(tf.square(table)), step)
+    with tf.train.MonitoredTrainingSession(
+        server.target,
+        checkpoint_dir=str(server.folder / "monitored"),
+        save_checkpoint_steps=2,
+        save_summaries_steps=None,
+        log_step_count_steps=None,
+    ) as monitored:
+        for _ in range(4):
+            monitored.run(train)
+        before = monitored.run([step, table.as_tensor()])
+        tf.Session.reset(server.target)
+        np.testing.assert_equal(monitored.run([step, table.as_tensor()]), before)
+    tf.Session.reset(server.target)
