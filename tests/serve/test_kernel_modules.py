@@ -11,9 +11,9 @@ import unittest
 
 import pytest
 
+# All but cudnn_deterministic_base, whose tests need a GPU in the client.
 MODULES = [
     "nn_ops.bias_op_base",
-    "nn_ops.cudnn_deterministic_base",
     "nn_ops.depthwise_conv_op_base",
     "nn_ops.xent_op_test_base",
     "sparse_ops.sparse_xent_op_test_base",
@@ -25,7 +25,8 @@ MODULES = [
 def test_module(server, module):
     line = [sys.executable, "-P", __file__, server.target, module]
     result = subprocess.run(line, capture_output=True, text=True, timeout=1800)
-    assert result.returncode == 0, result.stderr[-6000:]
+    print(result.stderr[-6000:])
+    assert result.returncode == 0
 
 
 def run_module(target, name):

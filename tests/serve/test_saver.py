@@ -178,6 +178,7 @@ def test_a_monitored_session_recovers_from_a_reset(server, graph):
     step = tf.train.get_or_create_global_step()
     table = tf.get_variable("table", [9, 2], partitioner=tf.fixed_size_partitioner(2))
     train = tf.train.AdagradOptimizer(0.1).minimize(tf.reduce_sum(tf.square(table)), step)
+    state = [step, table.as_tensor()]
     with tf.train.MonitoredTrainingSession(
         server.target,
         checkpoint_dir=str(server.folder / "monitored"),
@@ -187,7 +188,7 @@ def test_a_monitored_session_recovers_from_a_reset(server, graph):
     ) as monitored:
         for _ in range(4):
             monitored.run(train)
-        before = monitored.run([step, table.as_tensor()])
+        before = monitored.run(state)
         tf.Session.reset(server.target)
-        np.testing.assert_equal(monitored.run([step, table.as_tensor()]), before)
+        np.testing.assert_equal(monitored.run(state), before)
     tf.Session.reset(server.target)
