@@ -8,11 +8,11 @@ import grpc
 import numpy as np
 import pytest
 import tensorflow as tf
-from google.protobuf import empty_pb2
-from google.protobuf.internal.encoder import _VarintBytes
-from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorflow.core.framework.step_stats_pb2 import StepStats
 from tensorflow.python.client import timeline
+
+from serve.remote import in_client
+from serve.wire import field, fields
 
 v1 = tf.compat.v1
 HEALTH = "/grpc.health.v1.Health/Check"
@@ -120,11 +120,6 @@ def session(server):
             yield opened
 
 
-def fields(message):
-    parsed = UnknownFieldSet(empty_pb2.Empty.FromString(message))
-    return [(field.field_number, field.data) for field in parsed]
-
-
 def steps_in(response):
     """From a LoggingResponse: each step's number, and the names and sizes that it has."""
     steps = {}
@@ -140,7 +135,7 @@ def steps_in(response):
 
 
 def fetch_step(number):
-    return b"\x18" + _VarintBytes(number)
+    return field(3, number)
 
 
 def test_a_step_has_records_of_its_call_transfers_and_collectives(server, operator, session):
@@ -277,6 +272,30 @@ def test_status_follows_sessions_memory_and_caches(server, operator):
     assert during["caches"]["kernels"] > 0
     held = [sum(w["tensor_bytes"] for w in status["workers"]) for status in (during, after)]
     assert held[0] - held[1] >= 3000 * 100 * 4
+
+
+@in_client
+def test_an_eager_client_is_listed_and_logged(remote):
+    def control(method, *numbers):
+        request = b"".join(field(number, True) for number in (1, *numbers))
+        return dict(fields(remote.ask(f"/shoal.Control/{method}", request))).get(1, b"")
+
+    @tf.function
+    def relay(x):
+        with tf.device("/job:rank/task:0"):
+            there = tf.negative(x, name="there")
+        with tf.device(f"/job:rank/task:{remote.workers - 1}"):
+            return 2 * there
+
+    with remote.connect()():
+        control("Log", 2)
+        np.testing.assert_array_equal(relay(tf.constant(X)).numpy(), -2 * X)
+        records = [json.loads(line) for line in control("Log", 3, 4, 5).splitlines()]
+    found = {(record["op"], record["node"]) for record in records}
+    assert {("request", "StreamingEnqueue"), ("call", "RecvTensor")} <= found
+    sends = [(r["from"], r["to"]) for r in records if r["node"].endswith("there")]
+    assert sends == [(0, remote.workers - 1)] * 2 * (remote.workers > 1)
+    assert json.loads(control("Status"))["sessions"][-1]["kind"] == "eager"
 
 
 def test_status_names_the_workers(server, operator):
