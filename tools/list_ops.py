@@ -18,7 +18,7 @@ REFUSED = {
     ),
     "Parsing and codecs": "ParseExampleV2 DecodeCSV DecodeRaw DecodeJpeg DecodePng DecodeWav",
     "Python callbacks": "PyFunc EagerPyFunc",
-    "Summaries and printing": "ScalarSummary WriteSummary PrintV2",
+    "Summaries": "ScalarSummary WriteSummary",
     "Kernels for other devices": "XlaCallModule TPUExecute CudnnRNNV3",
     "Fourier transforms and audio": "FFT RFFT IRFFT AudioSpectrogram Mfcc",
     "Boxes, warps and fractional pooling": (
@@ -52,7 +52,8 @@ limits. `tools/list_ops.py` writes this page from the op table.
 
 ## Supported
 
-A family's lowerings are in `master/ops/families/FAMILY.c`.
+A family's lowerings are in `master/ops/families/FAMILY.c`. An op that a client renames for oneDNN,
+such as `_MklSoftmax`, runs as the plain one.
 
 | Family | Ops |
 |---|---|

@@ -14,6 +14,7 @@ TESTS = Path(__file__).parents[1]
 ELSEWHERE = {
     # TensorFlow no longer builds the first two, and calls the third _MklFusedBatchMatMulV2.
     "ops/test_variants.py": "PlaceholderV2 TopK _FusedBatchMatMulV2",
+    "ops/test_strings.py": "PrintV2",  # its result is on standard error
     "serve/test_saver.py": "MergeV2Checkpoints RestoreV2 SaveV2",  # their results are files
 }
 
