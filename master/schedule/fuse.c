@@ -71,9 +71,11 @@ static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {
                                                              : !reading.scattered;
     if (reading.several || node->operands.count > MOST_FUSED_PARTS)
         return false;
-    // A check under a scatter would keep it from updating a variable in place.
-    return (is_single(node_result(node)) && primitive != &prim_check) ||
-           !(reading.shifted || reading.repeated);
+    // A movement may skip elements, or not need an index, but all of them must be checked.
+    if (!reading.shifted && !reading.repeated)
+        return primitive != &prim_check ||
+               (reading.path == reading.root && reading.root->primitive->class != CLASS_MOVEMENT);
+    return is_single(node_result(node)) && primitive != &prim_check;
 }
 
 // Whether a node reads some of an operand's elements many times, or in no useful order.

@@ -203,6 +203,8 @@ test_counting = agreement(
 )
 
 test_refusals = refusals(
+    ("is not in", case(lambda i: tf.gather(tf.ones([5, 3]), i), np.int32([1, 5]))),
+    ("is not in", case(lambda x, i: tf.gather(x, i)[:1], reals(5), np.int32([1, 5]))),
     ("is not in [0, ", case(tf.gather_nd, reals(4, 3), STRAYS)),
     ("3 coordinates for 2 axes", case(tf.gather_nd, reals(4, 3), integers(1, 3))),
     ("index 0 is not in [0, 0)", case(tf.gather_nd, reals(0), np.int32([[0]]))),
