@@ -9,7 +9,7 @@ static const double INSTRUCTIONS_PER_SECOND = 4e10;
 
 // Within one host, and between hosts.
 static const double WINDOW_LATENCY = 2e-6;
-static const double WINDOW_BYTES_PER_SECOND = 1e10;
+static const double WINDOW_BYTES_PER_SECOND = 5e9;
 static const double NETWORK_LATENCY = 15e-6;
 static const double NETWORK_BYTES_PER_SECOND = 2.5e9;
 

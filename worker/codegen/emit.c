@@ -369,8 +369,9 @@ static void emit_entry(Emitter *e, const char *name) {
                              LLVMAppendBasicBlockInContext(context, e->function, "entry"));
     int count = e->kernel->buffer_count;
     e->buffers = ARENA_ARRAY(e->arena, LLVMValueRef, count + 1);
-    e->buffers[count] = LLVMBuildAlloca(e->builder, code_type(&e->code, DTYPE_I64, 1), "unwanted");
-    LLVMBuildStore(e->builder, code_index(&e->code, 0), e->buffers[count]);
+    LLVMTypeRef widest =
+        LLVMArrayType2(code_type(&e->code, DTYPE_I64, 1), (uint64_t)e->nest->lanes);
+    e->buffers[count] = LLVMBuildAlloca(e->builder, widest, "unwanted");
     for (int i = 0; i < count; i++) {
         LLVMValueRef at = code_index(&e->code, i);
         LLVMValueRef entry = LLVMBuildGEP2(

@@ -31,6 +31,24 @@ static LLVMValueRef reverse_lanes(Emitter *e, LLVMValueRef x) {
     return code_shuffle(&e->code, x, NULL, picks, lanes);
 }
 
+// A wholly unwanted access goes to the stack instead. That needs no branch, and a masked access to
+// memory that is not mapped takes hundreds of cycles.
+static void guard_access(Emitter *e, Access *access, LLVMValueRef guard) {
+    LLVMValueRef wanted = guard;
+    if (code_lanes(guard) > 1) {
+        LLVMTypeRef bits = LLVMIntTypeInContext(e->code.context, (unsigned)access->lanes);
+        wanted = LLVMBuildIsNotNull(e->builder, LLVMBuildBitCast(e->builder, guard, bits, ""), "");
+    }
+    bool contiguous = code_lanes(access->pointer) == 1;
+    if (contiguous)
+        access->pointer = LLVMBuildSelect(e->builder, wanted, access->pointer,
+                                          e->buffers[e->kernel->buffer_count], "");
+    if (contiguous && code_lanes(guard) == 1)
+        return;
+    guard = code_splat(&e->code, guard, access->lanes);
+    access->mask = access->mask ? LLVMBuildAnd(e->builder, access->mask, guard, "") : guard;
+}
+
 static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitted, Point point) {
     const Affine *address = &place->address;
     const Code *code = &e->code;
@@ -50,24 +68,15 @@ static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitt
                                  code_ramp(code, DTYPE_I64, step, access.lanes));
 
     access.mask = access.lanes > 1 ? mask_at(e, point) : NULL;
-    if (place->guard) {
-        LLVMValueRef guard = emit_spread(e, place->guard, point, access.lanes);
-        access.mask = access.mask ? LLVMBuildAnd(e->builder, access.mask, guard, "") : guard;
-    }
+    if (place->guard)
+        guard_access(e, &access, emit_term(e, place->guard, point));
     if (access.mask && access.reversed)
         access.mask = reverse_lanes(e, access.mask);
     return access;
 }
 
-// An unwanted scalar access goes to a slot on the stack, which needs no branch.
-static LLVMValueRef guarded_pointer(Emitter *e, const Access *access) {
-    return access->mask ? LLVMBuildSelect(e->builder, access->mask, access->pointer,
-                                          e->buffers[e->kernel->buffer_count], "")
-                        : access->pointer;
-}
-
 static bool is_plain(const Access *access) {
-    return access->lanes == 1 || (!access->mask && code_lanes(access->pointer) == 1);
+    return !access->mask && code_lanes(access->pointer) == 1;
 }
 
 static LLVMValueRef full_mask(Emitter *e, const Access *access) {
@@ -84,7 +93,7 @@ static LLVMValueRef read_lanes(Emitter *e, const Access *access, DType dtype) {
                            LLVMTypeOf(access->pointer)};
     LLVMValueRef x;
     if (is_plain(access)) {
-        x = LLVMBuildLoad2(e->builder, types[0], guarded_pointer(e, access), "");
+        x = LLVMBuildLoad2(e->builder, types[0], access->pointer, "");
         LLVMSetAlignment(x, (unsigned)dtype_bytes(dtype));
     } else {
         LLVMValueRef arguments[] = {access->pointer, alignment(e, access), full_mask(e, access),
@@ -103,7 +112,7 @@ static void write_lanes(Emitter *e, const Access *access, LLVMValueRef x) {
     x = LLVMBuildZExtOrBitCast(e->builder, x, types[0], "");
     x = access->reversed ? reverse_lanes(e, x) : x;
     if (is_plain(access)) {
-        LLVMSetAlignment(LLVMBuildStore(e->builder, x, guarded_pointer(e, access)),
+        LLVMSetAlignment(LLVMBuildStore(e->builder, x, access->pointer),
                          (unsigned)dtype_bytes(access->dtype));
         return;
     }
