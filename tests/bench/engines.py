@@ -44,6 +44,7 @@ class Case:
 class Measurement:
     seconds: float  # of the median later step; with only one step, of the whole process
     results: dict
+    set_up_seconds: float = 0
 
 
 def timed(command, environment):
@@ -124,4 +125,5 @@ class Shoal:
         later = re.search(r"later steps ([0-9.]+) ms", stderr)
         if not later:
             raise EngineError(f"no time was printed\n{stderr}")
-        return Measurement(float(later[1]) / 1000, results)
+        set_up = re.search(r"set-up ([0-9.]+) ms", stderr)
+        return Measurement(float(later[1]) / 1000, results, float(set_up[1]) / 1000)

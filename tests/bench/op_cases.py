@@ -121,7 +121,7 @@ def sparse_update(updates, indices):
 
 
 def words(n):
-    return (integers(10**6, n * n * 16).astype("S"),)
+    return (integers(10**6, n * n * 256).astype("S"),)
 
 
 # name: (function, its arrays)

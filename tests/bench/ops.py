@@ -19,6 +19,7 @@ from bench.op_cases import CASES
 SIZES = {"small": 8, "large": 64}
 STEPS = 16
 TOLERANCE = 1e-3
+SET_UP_RESOLUTION = 1e-4  # seconds
 tf1 = tf.compat.v1
 
 
@@ -41,11 +42,23 @@ def with_tensorflow(function, arrays, cores):
         return statistics.median(seconds[1:]), session.run(result)
 
 
-def with_shoal(function, arrays, cores, folder):
+def run_shoal(function, arrays, cores, folder, runs=1):
     feeds = {f"x{i}": array for i, array in enumerate(arrays)}
     export_graph(lambda: lambda **x: {"y": function(*x.values())}, feeds, STEPS, folder)
-    measurement = Shoal(1, cores).measure(Case(None, (), folder))
-    return measurement.seconds, measurement.results["y"]
+    return [Shoal(1, cores).measure(Case(None, (), folder)) for _ in range(runs)]
+
+
+def with_shoal(function, arrays, cores, folder):
+    """String ops run while a graph is imported, so theirs is the time that they add to set-up."""
+    if arrays[0].dtype.kind != "S":
+        (measurement,) = run_shoal(function, arrays, cores, folder)
+        return measurement.seconds, measurement.results["y"]
+    without, whole = (
+        min(run_shoal(each, arrays, cores, folder, runs=9), key=lambda run: run.set_up_seconds)
+        for each in (tf.size, function)
+    )
+    added = max(whole.set_up_seconds - without.set_up_seconds, SET_UP_RESOLUTION)
+    return added + whole.seconds, whole.results["y"]
 
 
 def measure(name, size, cores, folder):
