@@ -56,10 +56,10 @@ def test_a_stage_shows_the_time_of_each_of_its_nodes(shoal):
     points = np.random.default_rng(0).random((3000, 16), np.float32)
     shoal.run(graph, {"x": points}, ["best"], "--trace", "trace.json", "--threads", 2)
     (stage,) = slices(shoal, "stage")
-    inside = {e["name"]: e for e in slices(shoal) if e is not stage and "busy_us" in e["args"]}
-    assert {"scores", "best"} <= inside.keys() and inside["best"]["cat"] == "library"
-    assert all(within(e, stage) for e in inside.values())
-    assert 0 < sum(e["args"]["busy_us"] for e in inside.values()) <= 2 * stage["dur"]
+    inside = [e for e in slices(shoal) if e is not stage and "busy_us" in e["args"]]
+    assert {("scores", "kernel"), ("best", "library")} <= {(e["name"], e["cat"]) for e in inside}
+    assert all(within(e, stage) for e in inside)
+    assert 0 < sum(e["args"]["busy_us"] for e in inside) <= 2 * stage["dur"]
 
 
 def test_names_stay_text(shoal):

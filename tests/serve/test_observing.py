@@ -12,7 +12,7 @@ from tensorflow.core.framework.step_stats_pb2 import StepStats
 from tensorflow.python.client import timeline
 
 from serve.remote import in_client
-from serve.wire import field, fields
+from serve.wire import field, fields, wait_until
 
 v1 = tf.compat.v1
 HEALTH = "/grpc.health.v1.Health/Check"
@@ -186,22 +186,16 @@ def test_fetching_by_step_takes_those_records(server, operator, session):
     assert operator.records() == []
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-
-
 def test_control_reaches_every_worker_in_an_endless_step(server, operator, session):
     senders = range(3) if server.cluster.workers == 3 else []
     with ThreadPoolExecutor() as pool:
         session.run("looped:0", {"x:0": X, "trips:0": 1})
         endless = pool.submit(session.run, "looped:0", {"x:0": X, "trips:0": 2**62})
         try:
-            wait_for(lambda: all(worker["busy"] for worker in operator.status()["workers"]))
+            wait_until(lambda: all(worker["busy"] for worker in operator.status()["workers"]))
             operator.log("enable")
             assert operator.logging()
-            wait_for(lambda: not senders or operator.status()["log"]["records"] > 30)
+            wait_until(lambda: not senders or operator.status()["log"]["records"] > 30)
             operator.log("disable")
             records = operator.records("collective")
             assert {(r["rank"], r["node"][:10], r["op"]) for r in records} == {
@@ -290,6 +284,8 @@ def test_an_eager_client_is_listed_and_logged(remote):
     with remote.connect()():
         control("Log", 2)
         np.testing.assert_array_equal(relay(tf.constant(X)).numpy(), -2 * X)
+        # A call is recorded when it closes, which is just after its answer has gone.
+        wait_until(lambda: b"RecvTensor" in control("Log", 4))
         records = [json.loads(line) for line in control("Log", 3, 4, 5).splitlines()]
     found = {(record["op"], record["node"]) for record in records}
     assert {("request", "StreamingEnqueue"), ("call", "RecvTensor")} <= found

@@ -11,6 +11,10 @@ from pathlib import Path
 
 import pytest
 
+BINARY = Path(os.environ.get("SHOAL", Path(__file__).parents[2] / "build/bin/shoal")).resolve()
+# Left to itself, mpirun listens on every interface. This is how `-n` keeps it on loopback.
+ON_LOOPBACK = ["env", f"LD_LIBRARY_PATH={BINARY.parents[1]}", "LD_PRELOAD=libshoal_preload.so"]
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -31,8 +35,8 @@ class Cluster:
             line += ["--split", "always"]
         if not (self.mpirun or self.tcp):
             return line + (["-n", str(self.workers)] if self.workers > 1 else [])
-        launcher = ["mpirun", "-n", str(self.workers), "--allow-run-as-root", "--oversubscribe"]
-        launcher += ["--bind-to", "none", "--mca", "pml", "ob1"]
+        launcher = [*ON_LOOPBACK, "mpirun", "-n", str(self.workers), "--allow-run-as-root"]
+        launcher += ["--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1"]
         launcher += ["--mca", "btl", "self,tcp" if self.tcp else "self,vader"]
         launcher += ["--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"]
         return launcher + (["-x", "SHOAL_WINDOW=0"] if self.tcp else []) + line

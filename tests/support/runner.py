@@ -9,9 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from support.graphs import trace
-from support.processes import ONE, run_job
-
-BINARY = Path(os.environ.get("SHOAL", Path(__file__).parents[2] / "build/bin/shoal")).resolve()
+from support.processes import BINARY, ONE, run_job
 
 
 def load(path):
