@@ -72,7 +72,11 @@ def side(shape, dtype, columns=2):
 test_triangles = agreement(
     *(case(linalg.cholesky, definite(*kind)) for kind in SQUARES),
     case(linalg.cholesky, definite((70, 70), complex)),
-    case(linalg.cholesky, np.float32([[[4, 0], [2, 5]], [[1, 0], [2, 1]], [[1, 0], [1, 1]]])),
+    # For a matrix that is not definite, TensorFlow leaves the upper triangle uninitialised.
+    case(
+        lambda x: linalg.band_part(linalg.cholesky(x), -1, 0),
+        np.float32([[[4, 0], [2, 5]], [[1, 0], [2, 1]], [[1, 0], [1, 1]]]),
+    ),
     *(case(linalg.triangular_solve, triangular(*kind), side(*kind)) for kind in SQUARES),
     *(
         case(linalg.triangular_solve, triangular(*kind), side(*kind), lower, adjoint)
