@@ -1,5 +1,7 @@
 #include "common/ir/rewrite.h"
 
+#include "common/ir/dim_rule.h"
+
 void apply_replacements(Values *values) {
     for (int i = 0; i < values->count; i++)
         while (values->at[i]->replacement)
@@ -45,6 +47,18 @@ bool replace_with(Node *node, Value *replacement) {
         return false;
     node_result(node)->replacement = replacement;
     return true;
+}
+
+Value *append_move(Program *program, Region *region, const Primitive *primitive, Value *x,
+                   Layout layout) {
+    Node *node =
+        node_create(program, primitive, NULL, VALUES(x), x->node ? x->node->origin : (Origin){0});
+    if (primitive == &prim_copy)
+        node->split = cut_for_layout(layout);
+    LIST_PUSH(program->arena, &region->nodes, node);
+    Value *result = node_add_result(program, node, x->type);
+    result->layout = layout;
+    return result;
 }
 
 static Region *copy_region(Program *program, const Region *source) {

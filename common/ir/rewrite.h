@@ -19,6 +19,10 @@ void apply_replacements(Values *values);
 // Sets the replacement of a node's only result, if there is one: `return replace_with(node, x)`.
 bool replace_with(Node *node, Value *replacement);
 
+// Appends a copy or a collective, which gives x in `layout`.
+Value *append_move(Program *program, Region *region, const Primitive *primitive, Value *x,
+                   Layout layout);
+
 // A copy with the same operands and annotations, and results and regions of its own. It is in no
 // region.
 Node *node_copy(Program *program, const Node *source);

@@ -1,4 +1,5 @@
 #include "common/ir/compose.h"
+#include "common/ir/matrices.h"
 #include "common/ir/rewrite.h"
 #include "master/lower/lower.h"
 
@@ -61,10 +62,7 @@ static const Node *with_columns_last(Builder *b, const Node *node) {
     if (node->primitive != &prim_dot || !node->attributes->transpose_b ||
         product.rows <= FEW_ROWS || product.columns < FEW_COLUMNS / 2)
         return node;
-    Value *right = node->operands.at[1];
-    int last = right->type.shape.rank - 1;
-    right = build_transpose(b, right, dims_join(dims_sequence(0, last - 1), DIMS(last, last - 1)));
-    right = build_unary(b, &prim_copy, right);
+    Value *right = build_unary(b, &prim_copy, build_matrix_transpose(b, node->operands.at[1]));
     Value *dot = build_dot(b, node->operands.at[0], right, node->attributes->transpose_a, false);
     return b->failed ? node : dot->node;
 }

@@ -1,7 +1,7 @@
 // Writes the chosen cuts into the program, with the collectives between them.
 #include "master/partition/partition.h"
 
-#include "common/primitives/primitives.h"
+#include "common/ir/rewrite.h"
 #include "master/partition/sites.h"
 
 typedef struct {
@@ -9,16 +9,6 @@ typedef struct {
     Sites *sites;
     Value **moved; // by value id: the same value after its collective, or NULL
 } Partitioner;
-
-static Value *append_move(Program *program, Region *region, const Primitive *primitive, Value *x,
-                          Layout layout) {
-    Node *node =
-        node_create(program, primitive, NULL, VALUES(x), x->node ? x->node->origin : (Origin){0});
-    LIST_PUSH(program->arena, &region->nodes, node);
-    Value *result = node_add_result(program, node, x->type);
-    result->layout = layout;
-    return result;
-}
 
 static const Primitive *collective_between(Layout from, Layout to) {
     static const Primitive *const collectives[2][2] = {{&prim_all_gather, &prim_all_to_all},
@@ -48,9 +38,7 @@ static Value *exactly(Partitioner *p, Region *region, Value *x, Layout wanted) {
     x = serving(p, x, wanted);
     if (layout_equal(x->layout, wanted))
         return x;
-    Value *part = append_move(p->program, region, &prim_copy, x, wanted);
-    part->node->split = cut_for_layout(wanted);
-    return part;
+    return append_move(p->program, region, &prim_copy, x, wanted);
 }
 
 static Layout chosen_layout(const Partitioner *p, const Value *value) {

@@ -1,16 +1,10 @@
 #include "master/schedule/buffers.h"
 
-#include "common/primitives/primitives.h"
+#include "common/ir/rewrite.h"
 #include "master/schedule/schedule.h"
 
 static Value *append_copy(Program *program, Region *region, Value *x) {
-    Node *node =
-        node_create(program, &prim_copy, NULL, VALUES(x), x->node ? x->node->origin : (Origin){0});
-    node->split = cut_for_layout(x->layout);
-    LIST_PUSH(program->arena, &region->nodes, node);
-    Value *copy = node_add_result(program, node, x->type);
-    copy->layout = x->layout;
-    return copy;
+    return append_move(program, region, &prim_copy, x, x->layout);
 }
 
 // The parameter whose bytes the value is, or NULL.
