@@ -175,10 +175,6 @@ const Term *term_binary(Kernel *k, const Primitive *primitive, const Term *x, co
     return term_apply(k, primitive, (const Term *[]){x, y, y});
 }
 
-const Term *term_fma(Kernel *k, const Term *x, const Term *y, const Term *addend) {
-    return term_apply(k, &prim_fma, (const Term *[]){x, y, addend});
-}
-
 const Term *term_select(Kernel *k, const Term *condition, const Term *if_true,
                         const Term *if_false) {
     return term_apply(k, &prim_select, (const Term *[]){condition, if_true, if_false});

@@ -81,7 +81,6 @@ const Term *term_integer(Kernel *k, DType dtype, int64_t value); // likewise
 const Term *term_apply(Kernel *k, const Primitive *primitive, const Term *const *operands);
 const Term *term_unary(Kernel *k, const Primitive *primitive, const Term *x);
 const Term *term_binary(Kernel *k, const Primitive *primitive, const Term *x, const Term *y);
-const Term *term_fma(Kernel *k, const Term *x, const Term *y, const Term *addend);
 const Term *term_select(Kernel *k, const Term *condition, const Term *if_true,
                         const Term *if_false);
 const Term *term_convert(Kernel *k, const Term *x, DType dtype);

@@ -34,11 +34,6 @@ Server *graph_clients_server(const GraphClients *clients) {
     return clients->server;
 }
 
-int graph_clients_count(GraphClients *clients) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&clients->lock);
-    return (int)g_hash_table_size(clients->by_handle);
-}
-
 GraphClient *graph_client_retain(GraphClient *client) {
     return g_rc_box_acquire(client);
 }

@@ -48,7 +48,6 @@ typedef struct {
 
 GraphClients *graph_clients_create(Server *server);
 Server *graph_clients_server(const GraphClients *clients);
-int graph_clients_count(GraphClients *clients);
 
 // Both borrow the result. NULL on failure. A `request_id` other than 0 must be new.
 GraphClient *graph_clients_open(GraphClients *clients, RpcCall *call, RpcMessage *create_request,

@@ -201,10 +201,6 @@ static void sweep(void *state, const GArray *connections) {
     graph_clients_sweep(((Master *)state)->clients, connections);
 }
 
-GraphClients *master_clients(const Server *server) {
-    return ((Master *)server_state(server, &master_service))->clients;
-}
-
 BatchingStatus master_batching(const Server *server) {
     return batcher_status(((Master *)server_state(server, &master_service))->batcher);
 }

@@ -3,5 +3,4 @@
 
 #include "master/services/graph/batching.h"
 
-GraphClients *master_clients(const Server *server);
 BatchingStatus master_batching(const Server *server); // from any thread
