@@ -1,6 +1,8 @@
 #include "master/schedule/grouping.h"
 
 #include "common/ir/rewrite.h"
+#include "common/primitives/primitives.h"
+#include "common/primitives/regions.h"
 
 enum {
     MOST_GROUPS_SEARCHED = 256
@@ -150,11 +152,41 @@ Node *group_outline(const Grouping *grouping, const Group *group, const Primitiv
     return outer;
 }
 
+FusedLoops *fused_loops_of(const Grouping *grouping, const Node *node) {
+    if (node->primitive != &prim_fusion || dims_product(node->attributes->shape) == 0 ||
+        fusion_lookup(node))
+        return NULL;
+    FusedLoops loops = {node->attributes->shape,
+                        node->attributes->axes,
+                        node->split,
+                        node->regions.at[0]->nodes.count,
+                        node->operands.count + node->results.count,
+                        node_contains(node, &prim_check)};
+    return arena_copy(grouping->arena, &loops, sizeof loops);
+}
+
+void groups_try_fusing(Grouping *grouping, Group *major, Group *minor, ReadingTest test,
+                       const Node *latest) {
+    if (!groups_read_as(grouping, major, minor, test) ||
+        !groups_can_merge(grouping, major, minor, latest))
+        return;
+    FusedLoops *loops = major->state;
+    const FusedLoops *added = minor->state;
+    loops->nodes += added->nodes;
+    loops->buffers += added->buffers;
+    loops->checks |= added->checks;
+    groups_merge(grouping, major, minor);
+}
+
 // The inner fusions give way to their own nodes.
-Node *group_fuse(const Grouping *grouping, const Group *group, Dims shape, Dims axes, Split split) {
-    Attributes attributes = {.shape = shape, .axes = axes};
+static Node *outline_fused(void *context, const Group *group) {
+    if (group->members.count == 1)
+        return NULL;
+    const Grouping *grouping = context;
+    const FusedLoops *loops = group->state;
+    Attributes attributes = {.shape = loops->shape, .axes = loops->axes};
     Node *fusion = group_outline(grouping, group, &prim_fusion, &attributes);
-    fusion->split = split;
+    fusion->split = loops->split;
     Region *region = fusion->regions.at[0];
     Nodes parts = region->nodes;
     region->nodes = (Nodes){0};
@@ -184,6 +216,10 @@ void grouping_leave(Grouping *grouping, Region *region,
             LIST_PUSH(grouping->arena, &wanted, outlined ? outlined : group->members.at[m]);
     }
     place_in_order(grouping->program, region, wanted);
+}
+
+void grouping_leave_fused(Grouping *grouping, Region *region) {
+    grouping_leave(grouping, region, outline_fused, grouping);
 }
 
 typedef struct {

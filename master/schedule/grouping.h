@@ -57,12 +57,30 @@ void groups_merge(Grouping *grouping, Group *into, const Group *from);
 Node *group_outline(const Grouping *grouping, const Group *group, const Primitive *primitive,
                     const Attributes *attributes);
 
-// Likewise for a group of fusions: one fusion, with the given loops.
-Node *group_fuse(const Grouping *grouping, const Group *group, Dims shape, Dims axes, Split split);
-
 // Replaces each group by the node that `outline` gives, or leaves it if that is NULL.
 void grouping_leave(Grouping *grouping, Region *region,
                     Node *(*outline)(void *context, const Group *group), void *context);
+
+// The state of a group of fusions that is to become one kernel.
+typedef struct {
+    Dims shape; // of the kernel's loops
+    Dims axes;  // those that accumulate
+    Split split;
+    int nodes;
+    int buffers;
+    bool checks;
+} FusedLoops;
+
+// For a group of this node alone. NULL unless it is a fusion that has points and no lookup.
+FusedLoops *fused_loops_of(const Grouping *grouping, const Node *node);
+
+// Merges two such groups into `major`, whose loops are kept, if each reads the other as the test
+// allows and no cycle results.
+void groups_try_fusing(Grouping *grouping, Group *major, Group *minor, ReadingTest test,
+                       const Node *latest);
+
+// Replaces each such group of several fusions by one fusion.
+void grouping_leave_fused(Grouping *grouping, Region *region);
 
 // Makes `wanted` the region's nodes: each in turn, after whatever it needs that is not there yet.
 // `wanted` holds every node of the region at least once.

@@ -14,33 +14,15 @@ enum {
     SMALL_REDUCTION_BYTES = 16 * 1024, // too few to be worth overlapping
 };
 
-// A group's loops. A member covers them all, or follows the accumulation and covers the rest.
-typedef struct {
-    Dims shape;
-    Dims axes;
-    Split split;
-    int nodes;
-    int buffers;
-    bool checks;
-} Loops;
-
-static Loops *loops_of(Arena *arena, const Node *node) {
-    if (node->primitive != &prim_fusion || dims_product(node->attributes->shape) == 0)
-        return NULL;
-    if (fusion_lookup(node) || (fusion_accumulator(node) && node->attributes->axes.rank == 0))
-        return NULL; // lookups, scans and scatters store in their own ways
-    Loops *loops = ARENA_NEW(arena, Loops);
-    *loops = (Loops){node->attributes->shape,
-                     node->attributes->axes,
-                     node->split,
-                     node->regions.at[0]->nodes.count,
-                     node->operands.count + node->results.count,
-                     node_contains(node, &prim_check)};
-    return loops;
+// A member covers all of its group's loops, or follows the accumulation and covers the rest.
+static FusedLoops *loops_of(const Grouping *grouping, const Node *node) {
+    FusedLoops *loops = fused_loops_of(grouping, node);
+    // Scans and scatters store in their own ways.
+    return loops && (!fusion_accumulator(node) || loops->axes.rank > 0) ? loops : NULL;
 }
 
 // An accumulation that something follows cannot be cut, so there must be enough else to cut.
-static bool can_follow(const Loops *first, const Loops *then) {
+static bool can_follow(const FusedLoops *first, const FusedLoops *then) {
     Dims kept = dims_without(dims_sequence(0, first->shape.rank), first->axes);
     if (then->axes.rank > 0 || !dims_equal(dims_pick(first->shape, kept), then->shape))
         return false;
@@ -53,7 +35,7 @@ static bool can_follow(const Loops *first, const Loops *then) {
 }
 
 // `major` has the loops of the whole.
-static bool loops_fit(const Loops *major, const Loops *minor, bool siblings) {
+static bool loops_fit(const FusedLoops *major, const FusedLoops *minor, bool siblings) {
     if (major->nodes + minor->nodes > MOST_NODES || major->buffers + minor->buffers > MOST_BUFFERS)
         return false;
     if (siblings && major->checks != minor->checks)
@@ -87,28 +69,13 @@ static void try_merge(Grouping *grouping, const Node *node, Group *other, bool s
     Group *own = grouping->members[node->id].group;
     if (!other || other == own || !other->state)
         return;
-    const Loops *own_loops = own->state;
-    const Loops *other_loops = other->state;
+    const FusedLoops *own_loops = own->state;
+    const FusedLoops *other_loops = other->state;
     bool leads = own_loops->axes.rank > other_loops->axes.rank;
     Group *major = leads ? own : other;
     Group *minor = leads ? other : own;
-    if (!loops_fit(major->state, minor->state, siblings) ||
-        !groups_read_as(grouping, own, other, reads_in_place) ||
-        !groups_can_merge(grouping, own, other, node))
-        return;
-    Loops *loops = major->state;
-    const Loops *added = minor->state;
-    loops->nodes += added->nodes;
-    loops->buffers += added->buffers;
-    loops->checks |= added->checks;
-    groups_merge(grouping, major, minor);
-}
-
-static Node *outline_kernel(void *grouping, const Group *group) {
-    const Loops *loops = group->state;
-    return group->members.count == 1
-               ? NULL
-               : group_fuse(grouping, group, loops->shape, loops->axes, loops->split);
+    if (loops_fit(major->state, minor->state, siblings))
+        groups_try_fusing(grouping, major, minor, reads_in_place, node);
 }
 
 typedef struct {
@@ -154,7 +121,7 @@ static void merge_in_region(Region *region, void *context) {
         const Node *node = region->nodes.at[n];
         Group *group = grouping->members[node->id].group;
         note_awaited(merger, node, n);
-        group->state = loops_of(grouping->arena, node);
+        group->state = loops_of(grouping, node);
         if (!group->state)
             continue;
         for (int i = 0; i < node->operands.count; i++)
@@ -167,7 +134,7 @@ static void merge_in_region(Region *region, void *context) {
         if (node->attributes->shape.rank == 0)
             last_scalar = node;
     }
-    grouping_leave(grouping, region, outline_kernel, grouping);
+    grouping_leave_fused(grouping, region);
 }
 
 bool merge_kernels(Program *program, Error *error G_GNUC_UNUSED) {

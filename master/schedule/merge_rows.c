@@ -13,15 +13,6 @@ enum {
     MANY_ROWS = 256,  // for each worker: a block for each keeps the GPU busy
 };
 
-// A group's loops. If it reduces, the last of them run along the rows.
-typedef struct {
-    Dims shape;
-    Dims axes;
-    Split split;
-    int nodes;
-    int buffers;
-} Rows;
-
 static bool reduces_rows(const Node *node, int workers) {
     Dims shape = node->attributes->shape;
     Dims axes = node->attributes->axes;
@@ -39,18 +30,16 @@ static bool reduces_rows(const Node *node, int workers) {
            (length <= SHORT_ROW || dims_product(shape) / length / workers >= MANY_ROWS);
 }
 
-static Rows *rows_of(const Grouping *grouping, const Node *node) {
-    if (node->primitive != &prim_fusion || dims_product(node->attributes->shape) == 0 ||
-        fusion_lookup(node) ||
-        (fusion_accumulator(node) && !reduces_rows(node, grouping->program->workers)))
-        return NULL;
-    Rows rows = {node->attributes->shape, node->attributes->axes, node->split,
-                 node->regions.at[0]->nodes.count, node->operands.count + node->results.count};
-    return arena_copy(grouping->arena, &rows, sizeof rows);
+// If a group reduces, the last of its loops run along the rows.
+static FusedLoops *rows_of(const Grouping *grouping, const Node *node) {
+    FusedLoops *rows = fused_loops_of(grouping, node);
+    return rows && (!fusion_accumulator(node) || reduces_rows(node, grouping->program->workers))
+               ? rows
+               : NULL;
 }
 
 // The minor group covers the same elements, or has one for each row, with or without axes of 1.
-static bool rows_fit(const Rows *major, const Rows *minor) {
+static bool rows_fit(const FusedLoops *major, const FusedLoops *minor) {
     if (major->axes.rank == 0 || !splits_equal(major->split, minor->split) ||
         major->nodes + minor->nodes > MOST_NODES || major->buffers + minor->buffers > MOST_BUFFERS)
         return false;
@@ -77,24 +66,11 @@ static void try_merge(Grouping *grouping, const Node *node, Group *other) {
     Group *own = grouping->members[node->id].group;
     if (!other || other == own || !other->state)
         return;
-    bool leads = ((const Rows *)own->state)->axes.rank > 0;
+    bool leads = ((const FusedLoops *)own->state)->axes.rank > 0;
     Group *major = leads ? own : other;
     Group *minor = leads ? other : own;
-    Rows *rows = major->state;
-    const Rows *added = minor->state;
-    if (!rows_fit(rows, added) || !groups_read_as(grouping, own, other, reads_own_element) ||
-        !groups_can_merge(grouping, own, other, node))
-        return;
-    rows->nodes += added->nodes;
-    rows->buffers += added->buffers;
-    groups_merge(grouping, major, minor);
-}
-
-static Node *outline_rows(void *grouping, const Group *group) {
-    const Rows *rows = group->state;
-    return group->members.count == 1
-               ? NULL
-               : group_fuse(grouping, group, rows->shape, rows->axes, rows->split);
+    if (rows_fit(major->state, minor->state))
+        groups_try_fusing(grouping, major, minor, reads_own_element, node);
 }
 
 static void merge_in_region(Region *region, void *context) {
@@ -102,11 +78,11 @@ static void merge_in_region(Region *region, void *context) {
     grouping_enter(grouping, region);
     for (int n = 0; n < region->nodes.count; n++) {
         const Node *node = region->nodes.at[n];
-        const Rows *rows = grouping->members[node->id].group->state = rows_of(grouping, node);
+        const FusedLoops *rows = grouping->members[node->id].group->state = rows_of(grouping, node);
         for (int i = 0; rows && i < node->operands.count; i++)
             try_merge(grouping, node, group_making(grouping, node->operands.at[i]));
     }
-    grouping_leave(grouping, region, outline_rows, grouping);
+    grouping_leave_fused(grouping, region);
 }
 
 bool merge_rows(Program *program, Error *error G_GNUC_UNUSED) {
