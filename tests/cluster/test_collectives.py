@@ -46,6 +46,18 @@ def test_a_product_split_along_its_summed_axis(shoal, random, workers, tcp):
     np.testing.assert_array_equal(product, a @ b, strict=True)
 
 
+def test_columns_and_then_rows_with_panels(shoal, random):
+    """Each worker's part of the second product starts at another depth, and is packed from there."""
+
+    def layers(x, u, v):
+        return tf.nn.relu(x @ u) @ v
+
+    x, u, v = (random.integers(-3, 4, s).astype("f") for s in [(31, 199), (199, 2401), (2401, 203)])
+    assert collectives(plan_of(shoal, 3, layers, x, u, v)) & REDUCING
+    result = shoal.call(layers, x, u, v, on=Cluster(3))
+    np.testing.assert_array_equal(result, np.maximum(x @ u, 0) @ v, strict=True)
+
+
 @pytest.mark.parametrize("workers", [2, 3])
 def test_a_mean_over_a_split_axis(shoal, random, workers, tcp):
     def mean(x):

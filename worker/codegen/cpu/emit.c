@@ -370,6 +370,21 @@ static void emit_entry(Emitter *e, const char *name) {
     }
 }
 
+// The panel begins with the first line of the outermost accumulating loop's range.
+static LLVMValueRef emit_panel_origin(Emitter *e) {
+    const Nest *nest = e->nest;
+    LLVMValueRef panel = LLVMGetParam(e->function, PARAMETER_PANEL);
+    if (nest->panel_term < 0 || !(e->kernel->accumulating & e->kernel->bounded))
+        return panel;
+    Bound bound = nest->bounds[nest->order[nest->parallel_depth]];
+    bound.scale *= -nest->lanes * nest->vectors;
+    for (int64_t level = nest->parallel_depth + 1; level < nest->depth; level++)
+        bound.scale *= e->kernel->extents.at[nest->order[level]];
+    LLVMValueRef offset = emit_bound(e, bound, 0);
+    DType dtype = stored_dtype(e->kernel->terms.at[nest->panel_term]->dtype);
+    return LLVMBuildGEP2(e->builder, code_type(&e->code, dtype, 1), panel, &offset, 1, "");
+}
+
 static LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const void *nest,
                                  const char *name) {
     g_autoptr(Arena) arena = arena_create();
@@ -386,6 +401,7 @@ static LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, c
               .emitted = ARENA_ARRAY(arena, Emitted, kernel->terms.count + kernel->stores.count)},
         .inner = find_inner_terms(arena, kernel)};
     emit_entry(&loops.e, name);
+    loops.e.panel_origin = emit_panel_origin(&loops.e);
     emit_inside(&loops, 0);
     LLVMBuildRetVoid(code.builder);
     LLVMDisposeBuilder(code.builder);

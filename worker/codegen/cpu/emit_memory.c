@@ -203,8 +203,7 @@ static Access locate_in_panel(Emitter *e, DType dtype, int vector) {
         step *= e->kernel->extents.at[nest->order[level]];
     }
     Access access = {stored_dtype(dtype), (int)nest->lanes};
-    access.pointer = advance(e, access.dtype, LLVMGetParam(e->function, PARAMETER_PANEL),
-                             emit_origin(e, &line, &e->panel));
+    access.pointer = advance(e, access.dtype, e->panel_origin, emit_origin(e, &line, &e->panel));
     access.pointer =
         advance(e, access.dtype, access.pointer, code_index(&e->code, vector * nest->lanes));
     return access;

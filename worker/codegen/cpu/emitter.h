@@ -31,7 +31,8 @@ typedef struct {
     int vectors;
     LLVMValueRef mask; // of its last vector, or NULL if that is full
 
-    bool packing; // the panel is being filled
+    bool packing;              // the panel is being filled
+    LLVMValueRef panel_origin; // where its line 0 would lie
     Emitted panel;
     Emitted *emitted;          // by term id, and then for each store
     LIST(LLVMValueRef *) undo; // what to forget when a loop closes

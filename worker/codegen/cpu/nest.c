@@ -229,10 +229,11 @@ static bool wants_panel(const Kernel *k, const Dims *spans, const Nest *nest, co
            column_bytes * width <= MOST_PANEL_BYTES;
 }
 
-// The loops that the panel does not depend on go inside those that it does.
+// The loops that the panel does not depend on go inside those that it does. Of the accumulating
+// loops, the outermost may be bounded, as when workers split a product's depth.
 static void choose_panel(const Kernel *k, const Dims *spans, Nest *nest) {
-    if (!k->accumulating || k->running || (k->accumulating & k->bounded) ||
-        has_loop(k->accumulating, nest->vector_loop))
+    if (!k->accumulating || k->running || has_loop(k->accumulating, nest->vector_loop) ||
+        (k->accumulating & k->bounded & ~(1U << nest->order[nest->parallel_depth])))
         return;
     for (int t = 0; t < k->terms.count && nest->panel_term < 0; t++)
         if (wants_panel(k, spans, nest, k->terms.at[t]))
