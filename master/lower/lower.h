@@ -3,6 +3,10 @@
 
 #include "master/compile.h"
 
+// Turns 3 × 3 convolutions with many channels into batches of products that multiply less. It
+// changes rounding, as docs/numerics.md says, and leaves a reproducible target's alone.
+bool use_winograd(Program *program, const Target *target, Error *error);
+
 // Leaves to the library the products and convolutions that it does best, and turns the others, and
 // every sum of a product, into sum_products. For a GPU, large gradients of filters become dots.
 bool lower_products(Program *program, const Target *target, Error *error);

@@ -110,8 +110,10 @@ bool precompute_weights(Program *program, Error *error) {
     int given = program->inputs.count;
     for (int i = 0; i < given; i++) {
         const Value *input = main->parameters.at[i];
-        if (is_saved_input(program, input))
-            known[input->id] = (Derivation){1, dims_product(input->type.shape)};
+        bool is_large = type_bytes(input->type) > SMALL_WEIGHTS_BYTES;
+        if (program->inputs.at[i].tensor ? program->inputs.at[i].kind == PORT_CONSTANT
+                                         : is_saved_input(program, input))
+            known[input->id] = (Derivation){1, is_large ? dims_product(input->type.shape) : 0};
     }
     for (int n = 0; n < main->nodes.count; n++) {
         const Node *node = main->nodes.at[n];

@@ -11,5 +11,6 @@ bool read_small_weights(Program *program, Error *error);
 bool is_saved_weights(const Program *program, const Value *value);
 
 // Takes what is computed from weights and constants alone out of the step. Each such value becomes
-// a constant input with a recipe, which the workers follow once.
+// a constant input with a recipe, which the workers follow once. Large constants that have been
+// lifted count as weights.
 bool precompute_weights(Program *program, Error *error);

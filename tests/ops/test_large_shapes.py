@@ -4,7 +4,7 @@ hold small integers, so that sums are exact in any order."""
 import numpy as np
 import tensorflow as tf
 
-from ops.harness import agreement, case, integers, reals
+from ops.harness import agreement, case, integers, reals, with_gradients
 
 
 def whole(*shape, dtype=np.float32):
@@ -37,6 +37,55 @@ test_convolutions = agreement(
         for depth in (90, 1000)
     ),
     case(lambda x: tf.nn.conv2d(x, CONSTANT_FILTER, 1, "SAME"), whole(1, 20, 7, 1000)),
+)
+
+
+
+def spoiled(x):
+    """With a NaN or an infinity at each place of a tile, and at the edges."""
+    for place, value in [((0, 0), np.nan), ((4, 5), np.inf), ((9, 2), -np.inf), ((13, 9), np.nan)]:
+        x[(0, *place, 3)] = value
+    return x
+
+
+def finite_parts(x):
+    y = tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")
+    return tf.math.is_finite(y), tf.where(tf.math.is_finite(y), y, 0)
+
+
+WIDE_FILTER = whole(3, 3, 33, 40)
+FAINT_FILTER = WIDE_FILTER / 2**14
+
+test_winograd = agreement(
+    *(
+        case(lambda x, p=padding: tf.nn.conv2d(x, WIDE_FILTER, 1, p), whole(batch, *image, 33))
+        for batch, image in [(1, (14, 10)), (3, (9, 15))]
+        for padding in ("SAME", "VALID", [[0, 0], [3, 0], [1, 4], [0, 0]])
+    ),
+    case(with_gradients(tf.nn.conv2d), whole(5, 15, 16, 33), WIDE_FILTER, 1, "SAME"),
+)
+
+test_winograd_confines_what_is_not_finite = agreement(
+    case(finite_parts, spoiled(whole(2, 14, 10, 33))),
+)
+
+test_winograd_takes_the_largest_inputs = agreement(
+    case(lambda x: tf.nn.conv2d(x, FAINT_FILTER, 1, "SAME"), whole(1, 8, 8, 33) * 2.0**125),
+)
+
+
+def thinned(x, first, second, stride):
+    """Only some places of the first layer are read, by two layers."""
+    padded = tf.pad(x, [[0, 0], [1, 2], [2, 1], [0, 0]])
+    y = tf.nn.relu(tf.nn.conv2d(padded, first, 1, "VALID") + first[0, 0, 0] + x)
+    return [tf.nn.conv2d(y, filter, stride, "VALID") for filter in (second, -second)]
+
+
+test_thinned_layers = agreement(
+    *(
+        case(thinned, whole(2, *image, 5), whole(4, 4, 5, 5), whole(1, 1, 5, 3), stride)
+        for image, stride in [((8, 6), 2), ((7, 9), [3, 2]), ((2, 5), [4, 1])]
+    ),
 )
 
 test_movements = agreement(

@@ -1,0 +1,106 @@
+// Takes the pads before convolutions, and the thinning after them, into their own attributes.
+#include "common/base/numbers.h"
+#include "common/ir/sliding.h"
+#include "master/optimise/constants.h"
+#include "master/optimise/optimise.h"
+#include "master/optimise/regions.h"
+#include "master/optimise/rules/rules.h"
+
+enum {
+    LONGEST_EPILOGUE = 8 // elementwise nodes between a convolution and a slice
+};
+
+static bool is_all(Dims dims, int64_t value) {
+    return dims_equal(dims, dims_filled(dims.rank, value));
+}
+
+static bool convolution_of_pad(Rewriter *r, Node *node) {
+    const Node *pad = made_by(node->operands.at[0], &prim_pad);
+    Scalar fill;
+    if (!pad || !splat_element(pad->operands.at[1], &fill) || fill.bits != 0)
+        return false;
+    const Attributes *outer = pad->attributes;
+    Dims shape = operand_type(pad, 0).shape, padded = result_shape(pad);
+    if (!is_all(outer->dilations, 1) || dims_product(shape) == 0 ||
+        !dims_equal(padded, framed(shape.at[0], spatial_part(padded), shape.at[shape.rank - 1])))
+        return false;
+    Attributes attributes = *node->attributes;
+    for (int i = 0; i < attributes.low.rank; i++) {
+        attributes.low.at[i] += outer->low.at[1 + i];
+        attributes.high.at[i] += outer->high.at[1 + i];
+    }
+    return replace_with(node, build(r->b, &prim_convolution, &attributes,
+                                    VALUES(pad->operands.at[0], node->operands.at[1])));
+}
+
+// A window of one element skips all that lies between its strides.
+static bool strided_points(Rewriter *r, Node *node) {
+    Attributes attributes = *node->attributes;
+    Value *x = node->operands.at[0];
+    Dims window = dims_slice(operand_type(node, 1).shape, 0, attributes.strides.rank);
+    if (!is_all(window, 1) || is_all(attributes.strides, 1) || !is_all(attributes.low, 0) ||
+        !is_all(attributes.high, 0))
+        return false;
+    x = build_slice(r->b, x, dims_filled(rank_of(x), 0), framed(1, attributes.strides, 1),
+                    framed(extent_of(x, 0), spatial_part(result_shape(node)), extent_of(x, -1)));
+    attributes.strides = window;
+    return replace_with(
+        node, build(r->b, &prim_convolution, &attributes, VALUES(x, node->operands.at[1])));
+}
+
+// Whether a slice keeps every so many places of images, from the first to the last.
+static bool thins_images(const Node *slice) {
+    const Attributes *a = slice->attributes;
+    Dims shape = operand_type(slice, 0).shape;
+    for (int i = 0; i < shape.rank; i++) {
+        bool is_spatial = i > 0 && i < shape.rank - 1;
+        if (a->strides.at[i] < 1 || a->strides.at[i] > (is_spatial ? shape.at[i] : 1) ||
+            a->shape.at[i] != divide_up(shape.at[i], a->strides.at[i]))
+            return false;
+    }
+    return is_all(a->starts, 0);
+}
+
+// Whether a value is a convolution, or is made from one element by element, all for one reader.
+static bool follows_convolution(Rewriter *r, const Value *value, int depth) {
+    const Node *node = value->node;
+    if (!node || uses_of(r, value) != 1)
+        return false;
+    bool passes = node->primitive->class == CLASS_ELEMENTWISE && node->primitive != &prim_check;
+    for (int i = 0; passes && depth < LONGEST_EPILOGUE && i < node->operands.count; i++)
+        if (follows_convolution(r, node->operands.at[i], depth + 1))
+            return true;
+    return node->primitive == &prim_convolution;
+}
+
+// So the layers before a strided one compute only the places that it reads.
+static bool thin_earlier(Rewriter *r, Node *node) {
+    if (!thins_images(node) || !follows_convolution(r, node->operands.at[0], 0))
+        return false;
+    const Node *maker = node->operands.at[0]->node;
+    Attributes attributes = *maker->attributes;
+    Values operands = values_copy(r->b->program, maker->operands);
+    r->b->origin = maker->origin;
+    if (maker->primitive == &prim_convolution)
+        for (int i = 0; i < attributes.strides.rank; i++)
+            attributes.strides.at[i] *= node->attributes->strides.at[1 + i];
+    else
+        for (int i = 0; i < operands.count; i++)
+            operands.at[i] = build(r->b, &prim_slice, node->attributes, VALUES(operands.at[i]));
+    return replace_with(node, build(r->b, maker->primitive, &attributes, operands));
+}
+
+bool trim_convolutions(Program *program, Error *error) {
+    static const Rule rules[] = {
+        {&prim_convolution, convolution_of_pad},
+        {&prim_convolution, strided_points},
+        {&prim_slice, thin_earlier},
+        {0},
+    };
+    static const Rule *const tables[] = {rules, broadcast_rules, NULL};
+    // Two layers that thin one value alike come to share a slice, which is then its only reader.
+    return !node_contains(&(Node){.regions = {&program->main, 1}}, &prim_convolution) ||
+           (apply_rules(program, (RuleSet){.tables = tables}, error) &&
+            share_subexpressions(program, error) &&
+            apply_rules(program, (RuleSet){.tables = tables}, error));
+}
