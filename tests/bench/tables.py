@@ -20,10 +20,16 @@ import tensorflow as tf
 
 BATCH = 16384
 WORDS = np.array(["Oslo", "Lima", "Accra", "Hanoi", "Paris, Texas", "Wellington", "São Paulo"])
-TABLES = {  # how many columns of each dtype, and how many rows
-    "floats": ({"float32": 16}, 600_000),
-    "integers": ({"int32": 16}, 1_000_000),
-    "mixed": ({"float32": 6, "int32": 4, "string": 2}, 800_000),
+PHRASES = np.array([*WORDS, "the parcel came late,", "but it was", 'a "bargain"', "all the same."])
+TABLES = {  # how many columns of each dtype, how many rows, and how they differ from the usual
+    "floats": ({"float32": 16}, 600_000, None),
+    "integers": ({"int32": 16}, 1_000_000, None),
+    "mixed": ({"float32": 6, "int32": 4, "string": 2}, 800_000, None),
+    "doubles": ({"float64": 8, "int64": 2}, 300_000, None),
+    "wide": ({"int32": 785}, 25_000, "pixels"),
+    "narrow": ({"float32": 1}, 4_000_000, None),
+    "quoted": ({"int32": 1, "string": 3}, 300_000, "sentences"),
+    "crlf": ({"float32": 3, "int32": 2, "string": 1}, 800_000, "crlf"),
 }
 tf1 = tf.compat.v1
 
@@ -32,15 +38,29 @@ def column_dtypes(counts):
     return {f"{dtype}_{i}": dtype for dtype, count in counts.items() for i in range(count)}
 
 
-def write_table(path, counts, rows):
+def draw_sentences(random, rows):
+    """Most have a comma, and one in three has quotes of its own."""
+    sentences = [" ".join(random.choice(PHRASES, random.integers(1, 9))) for _ in range(1000)]
+    return pa.array(sentences).take(random.integers(0, 1000, rows))
+
+
+def write_table(path, counts, rows, style):
     random = np.random.default_rng(0)
     draw = {
         "float32": lambda: random.normal(1, 100, rows).astype(np.float32),
+        "float64": lambda: random.normal(1, 100, rows),
         "int32": lambda: random.integers(-1000, 100000, rows),
-        "string": lambda: random.choice(WORDS, rows),
+        "int64": lambda: random.integers(0, 10**12, rows),
+        "string": lambda: pa.array(WORDS).take(random.integers(0, len(WORDS), rows)),
     }
+    if style == "pixels":
+        draw["int32"] = lambda: random.integers(-400, 256, rows).clip(0)
+    if style == "sentences":
+        draw["string"] = lambda: draw_sentences(random, rows)
     table = pa.table({name: draw[dtype]() for name, dtype in column_dtypes(counts).items()})
     pyarrow.csv.write_csv(table, path)
+    if style == "crlf":
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
 
 
 def sum_columns(cells):
@@ -89,10 +109,10 @@ def best_of(repeats, read, *arguments):
 
 def compare(name, folder, repeats):
     """Prints the table's line, and returns whether the answers agree."""
-    counts, rows = TABLES[name]
+    counts, rows, style = TABLES[name]
     path, tiny = folder / "table.csv", folder / "tiny.csv"
-    write_table(path, counts, rows)
-    write_table(tiny, counts, 10)
+    write_table(path, counts, rows, style)
+    write_table(tiny, counts, 10, style)
     write_graph(folder, counts)
     start, _ = best_of(repeats, with_shoal, tiny, counts)
     whole, ours = best_of(repeats, with_shoal, path, counts)

@@ -1,25 +1,35 @@
 #include "common/formats/csv/convert.h"
 
+#include "common/base/memory.h"
+#include "common/formats/csv/decimals.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 // Where a column's cells go. Several selections may have one column.
 typedef struct Destination Destination;
 struct Destination {
     DType dtype;
+    int adjacent; // columns, from this one on, whose cells go side by side and nowhere else
     char *first;
     int64_t stride;
     Destination *next;
 };
 
 typedef struct {
-    CellVisitor visitor;
+    Bytes text;
     const Heading *heading;
     const CsvRequest *request;
     RowBlock *block;
     int64_t capacity;
     Destination **destinations; // by column
     Error *error;
+    Scanner scanner;
     int64_t failed_line;
+
+    // If any selection is of strings.
+    char *next_string; // in room for the whole text
+    bool is_utf8;      // the whole text
 
     // The rows that begin with the word Total, and the latest of them.
     int64_t totals;
@@ -32,10 +42,24 @@ typedef struct {
     bool failed;
 } Converter;
 
-static bool store_text(Arena *arena, Bytes cell, Bytes *element, Error *error) {
-    *element = bytes_copy(arena, cell.data, cell.length);
-    return g_utf8_validate_len(cell.data, cell.length, NULL) ||
-           FAIL(error, ERROR_INVALID, "the text is not UTF-8; save the file as UTF-8");
+// GLib goes byte by byte, so it gets only the runs of NULs and of bytes beyond ASCII.
+static bool is_utf8(Bytes text) {
+    for (size_t at = 0; at < text.length; at++) {
+        for (Lanes lanes; at + sizeof lanes < text.length; at += sizeof lanes) {
+            memcpy(&lanes, text.data + at, sizeof lanes);
+            uint64_t unusual = lane_bits((Lanes)(lanes <= 0));
+            if (unusual) {
+                at += (size_t)__builtin_ctzll(unusual);
+                break;
+            }
+        }
+        size_t start = at;
+        while (at < text.length && (signed char)text.data[at] <= 0)
+            at++;
+        if (!g_utf8_validate_len(text.data + start, at - start, NULL))
+            return false;
+    }
+    return true;
 }
 
 static bool store_missing(const char *empty, DType dtype, void *element, Error *error) {
@@ -45,24 +69,50 @@ static bool store_missing(const char *empty, DType dtype, void *element, Error *
            FAIL_IN(error, "the cell has no value, and --empty");
 }
 
-static bool store_cell(const Converter *converter, const Destination *to, Bytes cell) {
-    void *element = to->first + converter->block->rows * to->stride;
+static void *element_of(const Converter *converter, const Destination *to) {
+    return to->first + converter->block->rows * to->stride;
+}
+
+static bool store_cell(Converter *converter, const Destination *to, Bytes cell) {
     Error *error = converter->error;
-    if (to->dtype == DTYPE_NONE)
-        return store_text(converter->block->arena, cell, element, error);
-    if (cell.length > 0 && numeral_read(cell, converter->heading->mark, to->dtype, element, error))
-        return true;
-    return is_missing(cell) && store_missing(converter->request->empty, to->dtype, element, error);
+    for (Bytes copy = {NULL}; to; to = to->next) {
+        void *element = element_of(converter, to);
+        if (to->dtype != DTYPE_NONE) {
+            if (!(is_missing(cell)
+                      ? store_missing(converter->request->empty, to->dtype, element, error)
+                      : numeral_read(cell, converter->heading->mark, to->dtype, element, error)))
+                return false;
+            continue;
+        }
+        if (!converter->is_utf8 && !is_utf8(cell))
+            return FAIL(error, ERROR_INVALID, "the text is not UTF-8; save the file as UTF-8");
+        if (!copy.data) {
+            copy = (Bytes){converter->next_string, cell.length};
+            converter->next_string += bytes_put(converter->next_string, cell);
+        }
+        *(Bytes *)element = copy;
+    }
+    return true;
+}
+
+static void blame_column(Converter *converter, int column) {
+    Cells names = converter->heading->names;
+    converter->failed = true;
+    converter->failed_line = scanner_line(&converter->scanner);
+    if (column < names.count)
+        error_add_context(converter->error, "column %d ('%.60s')", column + 1,
+                          names.at[column].data);
+    else
+        error_add_context(converter->error, "column %d", column + 1);
 }
 
 static void note_total(Converter *converter, Bytes cell) {
-    if (cell.length == 0 || !g_ascii_isalpha(cell.data[0]))
-        return;
-    if (!cell_is(cell, "total") && !cell_is(cell, "totals") && !cell_is(cell, "grand total"))
+    if ((cell.data[0] | ('a' - 'A')) < 'g' ||
+        (!cell_is(cell, "total") && !cell_is(cell, "totals") && !cell_is(cell, "grand total")))
         return;
     converter->totals++;
     converter->total_row = converter->block->rows;
-    converter->total_line = converter->visitor.line;
+    converter->total_line = scanner_line(&converter->scanner);
 }
 
 // A spreadsheet's sums would pass for one more row of numbers.
@@ -74,78 +124,103 @@ static bool ends_with_totals(const Converter *converter) {
            converter->total_row == converter->block->rows - 1;
 }
 
-static void take_cell(void *data, size_t length, void *visitor) {
-    Converter *converter = visitor;
-    const Heading *heading = converter->heading;
-    int column = converter->cells++;
-    if (converter->filled_cells == 0)
-        note_total(converter, (Bytes){data, length});
-    converter->filled_cells = length > 0 ? converter->cells : converter->filled_cells;
-    if (column >= heading->width || converter->failed)
-        return;
-    for (const Destination *to = converter->destinations[column]; to; to = to->next) {
-        if (store_cell(converter, to, (Bytes){data, length}))
-            continue;
-        converter->failed = true;
-        converter->failed_line = converter->visitor.line;
-        if (column < heading->names.count)
-            error_add_context(converter->error, "column %d ('%.60s')", column + 1,
-                              heading->names.at[column].data);
-        else
-            error_add_context(converter->error, "column %d", column + 1);
-        return;
+static void count_cells(Converter *converter, const Bytes *cells, int count) {
+    int first = 0, end = count;
+    while (end > 0 && cells[end - 1].length == 0)
+        end--;
+    if (end > 0 && converter->filled_cells == 0) {
+        while (cells[first].length == 0)
+            first++;
+        note_total(converter, cells[first]);
     }
+    converter->filled_cells = end > 0 ? converter->cells + end : converter->filled_cells;
+    converter->cells += count;
 }
 
-static void end_row(int terminator G_GNUC_UNUSED, void *visitor) {
-    Converter *converter = visitor;
-    if (converter->visitor.stopped)
-        return;
+static void take_cells(Converter *converter, const Bytes *cells, int count) {
+    int first = converter->cells, wanted = MIN(count, converter->heading->width - first);
+    char point = converter->heading->mark == MARK_COMMA ? ',' : '.';
+    for (int i = 0; i < wanted && !converter->failed;) {
+        const Destination *to = converter->destinations[first + i];
+        int read = 0;
+        if (to && to->adjacent > 0)
+            read = decimals_read(cells + i, MIN(to->adjacent, wanted - i), converter->text, point,
+                                 to->dtype, element_of(converter, to));
+        if (read == 0 && to && !store_cell(converter, to, cells[i]))
+            blame_column(converter, first + i);
+        i += MAX(read, 1);
+    }
+    count_cells(converter, cells, count);
+}
+
+static bool end_row(Converter *converter) {
     int width = converter->heading->width;
     bool is_blank = converter->filled_cells == 0 && (converter->cells > 1 || width > 1);
     if (!is_blank && (converter->cells < width || converter->filled_cells > width)) {
-        converter->failed_line = converter->visitor.line;
+        converter->failed_line = scanner_line(&converter->scanner);
         converter->failed =
             !FAIL(converter->error, ERROR_INVALID,
                   "the row has %d cells, but the table has %d columns", converter->cells, width);
     }
     converter->failed &= !is_blank;
-    converter->visitor.stopped = converter->failed;
     converter->block->rows += !is_blank && !converter->failed;
     converter->cells = converter->filled_cells = 0;
+    return !converter->failed;
 }
 
 // Room for one more than there can be, since a row is stored before it is judged.
 static int64_t most_rows(Bytes text, int width) {
-    int64_t ends = 0;
-    const char *end = text.data + text.length;
-    for (const char *byte = "\n\r"; *byte; byte++)
-        for (const char *at = text.data; (at = memchr(at, *byte, (size_t)(end - at))); at++)
-            ends++;
+    enum {
+        PIECE = 240 // whose count fits a byte, so that it takes whole vectors
+    };
+    int64_t ends = PIECE;
+    for (size_t at = 0; at + PIECE <= text.length; at += PIECE) {
+        uint8_t some = 0;
+        for (size_t i = 0; i < PIECE; i++)
+            some += (text.data[at + i] == '\n') | (text.data[at + i] == '\r');
+        ends += some;
+    }
     return MIN(ends, (int64_t)text.length / width) + 2;
 }
 
+// Not cleared, so what is never used takes no memory.
+static char *make_room(const Converter *converter, int64_t bytes) {
+    char *room = memory_allocate(bytes, converter->error);
+    arena_adopt(converter->block->arena, room, free);
+    return room;
+}
+
 static bool add_destinations(Converter *converter, int selection) {
-    Arena *arena = converter->block->arena;
     DType dtype = converter->request->selections[selection].dtype;
     Columns columns = converter->heading->columns[selection];
     int64_t bytes = dtype == DTYPE_NONE ? (int64_t)sizeof(Bytes) : dtype_bytes(dtype);
-    Tensor *room = tensor_create(
-        arena, (Type){DTYPE_U8, DIMS(converter->capacity, columns.count, bytes)}, converter->error);
-    if (!room)
-        return false;
-    converter->block->data[selection] = room->data;
-    for (int i = 0; i < columns.count; i++) {
+    char *room = make_room(converter, converter->capacity * columns.count * bytes);
+    converter->block->data[selection] = room;
+    for (int i = 0; room && i < columns.count; i++) {
         Destination **first = &converter->destinations[columns.at[i]];
-        Destination to = {dtype, (char *)room->data + i * bytes, columns.count * bytes, *first};
-        *first = arena_copy(arena, &to, sizeof to);
+        Destination to = {dtype, 0, room + i * bytes, columns.count * bytes, *first};
+        *first = arena_copy(converter->block->arena, &to, sizeof to);
     }
-    return true;
+    if (!room || dtype != DTYPE_NONE || converter->next_string)
+        return room != NULL;
+    converter->is_utf8 = is_utf8(converter->text);
+    return (converter->next_string = make_room(converter, (int64_t)converter->text.length)) != NULL;
+}
+
+static void count_adjacent(Destination **destinations, int width) {
+    const Destination *after = NULL;
+    for (int column = width; column-- > 0; after = destinations[column]) {
+        Destination *to = destinations[column];
+        if (!to || to->next || to->dtype == DTYPE_NONE)
+            continue;
+        bool adjoins = after && after->first == to->first + dtype_bytes(to->dtype);
+        to->adjacent = 1 + (adjoins ? after->adjacent : 0);
+    }
 }
 
 bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvRequest *request,
                   RowBlock *block, int64_t *lines, Error *error) {
-    Converter converter = {{take_cell, end_row},
+    Converter converter = {text,
                            heading,
                            request,
                            block,
@@ -157,8 +232,18 @@ bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvR
     for (int i = 0; i < request->count; i++)
         if (!add_destinations(&converter, i))
             return false;
-    scan_cells(text, heading->punctuation, &converter.visitor);
-    *lines = converter.failed ? converter.failed_line : converter.visitor.line;
+    count_adjacent(converter.destinations, heading->width);
+    Scanner *scanner = &converter.scanner;
+    scanner_init(scanner, heading->punctuation, DIALECT_TABLE);
+    scanner_start(scanner, text);
+    Bytes cells[CELLS_AT_ONCE];
+    for (int count; (count = scanner_next(scanner, cells, CELLS_AT_ONCE)) > 0;) {
+        take_cells(&converter, cells, count);
+        if (scanner->ends_row && !end_row(&converter))
+            break;
+    }
+    *lines = converter.failed ? converter.failed_line : scanner->lines;
+    scanner_clear(scanner);
     if (converter.failed || !ends_file || !ends_with_totals(&converter))
         return !converter.failed;
     *lines = converter.total_line;

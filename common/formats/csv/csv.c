@@ -32,7 +32,8 @@ struct CsvReader {
     const CsvRequest *request;
     gzFile file;
     GString *unread;
-    bool at_end; // the rest of the file is in `unread`
+    GString *spare; // a finished chunk's text, whose pages need not be faulted in again
+    bool at_end;    // the rest of the file is in `unread`
     Heading heading;
     int64_t line; // on which the oldest chunk begins
 
@@ -87,7 +88,9 @@ static bool cut_chunk(CsvReader *reader, Chunk *chunk) {
         size_t length = measure_rows((Bytes){unread->str, unread->len}, reader->heading.punctuation,
                                      reader->at_end, &misquoted);
         if (length > 0) {
-            reader->unread = g_string_new_len(unread->str + length, (gssize)(unread->len - length));
+            GString *rest = reader->spare ? g_steal_pointer(&reader->spare) : g_string_new("");
+            reader->unread = g_string_append_len(g_string_truncate(rest, 0), unread->str + length,
+                                                 (gssize)(unread->len - length));
             chunk->ends_file = reader->at_end && reader->unread->len == 0;
             chunk->text = g_string_truncate(unread, length);
             chunk->block = (RowBlock){arena_create(), .position = gzoffset(reader->file)};
@@ -131,6 +134,8 @@ bool csv_read(CsvReader *reader, RowBlock *block, Error *error) {
     } else {
         *error = chunk->error;
     }
+    if (!reader->spare)
+        reader->spare = g_steal_pointer(&chunk->text);
     chunk_free(chunk);
     return ok || FAIL_IN(error, "%s: line %" PRId64, reader->path, reader->line);
 }
@@ -188,6 +193,8 @@ void csv_close(CsvReader *reader) {
         g_thread_pool_free(reader->pool, true, true);
     g_queue_clear_full(&reader->chunks, chunk_free);
     g_string_free(reader->unread, true);
+    if (reader->spare)
+        g_string_free(reader->spare, true);
     if (reader->file)
         gzclose(reader->file);
     arena_free(reader->arena);

@@ -1,5 +1,6 @@
 #include "common/formats/csv/numerals.h"
 
+#include "common/formats/csv/decimals.h"
 #include "common/tensor/convert.h"
 
 #include <inttypes.h>
@@ -22,7 +23,6 @@ extern Conversion write_double(char *start, char *end, double value) __asm__("_Z
 enum {
     GENERAL_FORMAT = 3,
     LONGEST_NUMERAL = 400,
-    SAFE_DIGITS = 18, // that int64 always holds
     QUOTED_BYTES = 60,
 };
 
@@ -33,8 +33,9 @@ bool cell_is(Bytes cell, const char *word) {
 }
 
 bool is_missing(Bytes cell) {
-    return cell.length == 0 || cell_is(cell, "NA") || cell_is(cell, "N/A") ||
-           cell_is(cell, "#N/A") || cell_is(cell, "null");
+    return cell.length == 0 ||
+           (cell.length <= strlen("null") && (cell_is(cell, "NA") || cell_is(cell, "N/A") ||
+                                              cell_is(cell, "#N/A") || cell_is(cell, "null")));
 }
 
 // Spaces of any width, and apostrophes, group thousands in some countries.
@@ -105,20 +106,8 @@ static bool make_plain(Bytes cell, DecimalMark mark, char *plain, Error *error) 
     return true;
 }
 
-// A few digits, perhaps after a minus sign.
 static bool read_digits(Bytes cell, int64_t *value) {
-    size_t first = cell.length > 0 && cell.data[0] == '-';
-    if (cell.length == first || cell.length > SAFE_DIGITS)
-        return false;
-    int64_t magnitude = 0;
-    for (size_t i = first; i < cell.length; i++) {
-        unsigned digit = (unsigned)(cell.data[i] - '0');
-        if (digit > 9)
-            return false;
-        magnitude = magnitude * 10 + digit;
-    }
-    *value = first ? -magnitude : magnitude;
-    return true;
+    return decimals_read(&cell, 1, cell, '.', DTYPE_I64, value) == 1;
 }
 
 bool is_numeral(Bytes cell) {
@@ -152,7 +141,7 @@ G_GNUC_NO_INLINE static bool read_slowly(Bytes cell, DecimalMark mark, DType dty
            FAIL(error, ERROR_INVALID, "is not a value of %s", dtype_name(dtype));
 }
 
-// For the plain forms, which nearly all cells have.
+// For the forms that C writes.
 static bool read_quickly(Bytes cell, DType dtype, void *element, Error *error) {
     const char *end = cell.data + cell.length;
     if (dtype == DTYPE_F32) {
@@ -160,14 +149,9 @@ static bool read_quickly(Bytes cell, DType dtype, void *element, Error *error) {
         return !read.failure && read.end == end;
     }
     int64_t integer = 0;
-    bool is_integer = dtype == DTYPE_I32 || dtype == DTYPE_I64 || dtype_is(dtype, KIND_INTEGER);
-    if (is_integer && read_digits(cell, &integer)) {
-        if (dtype == DTYPE_I32)
-            return (*(int32_t *)element = (int32_t)integer) == integer;
-        if (dtype == DTYPE_I64)
-            return memcpy(element, &integer, sizeof integer);
+    bool is_integer = dtype_is(dtype, KIND_INTEGER);
+    if (is_integer && read_digits(cell, &integer))
         return convert_elements(dtype, element, DTYPE_I64, &integer, 1, error);
-    }
     double value = 0;
     Conversion read = read_double(cell.data, end, &value, GENERAL_FORMAT);
     if (read.failure || read.end != end || (is_integer && !(fabs(value) < EXACT_INTEGERS)))

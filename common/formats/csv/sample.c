@@ -6,27 +6,26 @@ enum {
     FEWEST_ROWS = 10,
 };
 
-static void keep_cell(void *data, size_t length, void *visitor) {
-    Sample *sample = visitor;
-    LIST_PUSH(sample->arena, &sample->next.cells, bytes_copy(sample->arena, data, length));
-    sample->next.filled += length > 0;
-    sample->cells++;
-}
-
-static void keep_row(int terminator G_GNUC_UNUSED, void *visitor) {
-    Sample *sample = visitor;
-    sample->next.end = sample->visitor.line_end;
-    sample->next.line = sample->visitor.line + 1;
-    if (sample->next.filled > 0)
-        LIST_PUSH(sample->arena, &sample->rows, sample->next);
-    sample->next = (Row){0};
-    sample->visitor.stopped =
-        sample->rows.count >= (sample->cells > SAMPLE_CELLS ? FEWEST_ROWS : SAMPLE_ROWS);
-}
-
 Sample take_sample(Arena *arena, Bytes text, Punctuation punctuation) {
-    Sample sample = {{keep_cell, keep_row}, arena, punctuation};
-    scan_cells(text, punctuation, &sample.visitor);
+    Sample sample = {punctuation};
+    g_auto(Scanner) scanner;
+    scanner_init(&scanner, punctuation, DIALECT_TABLE);
+    scanner_start(&scanner, text);
+    Row row = {0};
+    Bytes cell;
+    for (int64_t cells = 1; scanner_next(&scanner, &cell, 1) > 0; cells++) {
+        LIST_PUSH(arena, &row.cells, bytes_copy(arena, cell.data, cell.length));
+        row.filled += cell.length > 0;
+        if (!scanner.ends_row)
+            continue;
+        row.end = scanner.offset;
+        row.line = scanner_line(&scanner) + 1;
+        if (row.filled > 0)
+            LIST_PUSH(arena, &sample.rows, row);
+        row = (Row){0};
+        if (sample.rows.count >= (cells > SAMPLE_CELLS ? FEWEST_ROWS : SAMPLE_ROWS))
+            break;
+    }
     return sample;
 }
 

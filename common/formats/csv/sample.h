@@ -12,12 +12,8 @@ typedef struct {
 
 // The first rows that are not blank, as one delimiter cuts them.
 typedef struct {
-    CellVisitor visitor;
-    Arena *arena;
     Punctuation punctuation;
     LIST(Row) rows;
-    Row next;
-    int cells;
 } Sample;
 
 Sample take_sample(Arena *arena, Bytes text, Punctuation punctuation);

@@ -1,14 +1,13 @@
 #include "master/data/formats/csv_records.h"
 
-#include "common/formats/csv/numerals.h"
+#include "common/formats/csv/decimals.h"
+#include "common/formats/csv/scanner.h"
 #include "master/ops/numerals.h"
 
-#include <csv.h>
 #include <inttypes.h>
 
 enum {
     QUOTED_BYTES = 100, // of a field, in a message
-    FIELD_GROWTH_BYTES = 64 << 10,
 };
 
 void csv_format_complete(Op *op, CsvFormat *format, Bytes delimiter, Arena *arena) {
@@ -47,9 +46,10 @@ bool csv_allocate(const CsvFormat *format, Run *run, int64_t count, Error *error
 
 struct CsvParser {
     const CsvFormat *format;
-    struct csv_parser cutter;
+    Scanner scanner;
 
     // The present record.
+    Bytes record;
     Run *run;
     int64_t element;
     int64_t field;
@@ -59,38 +59,22 @@ struct CsvParser {
     bool failed;
 };
 
-static int is_never(unsigned char byte G_GNUC_UNUSED) {
-    return false;
-}
-
-static void start_cutter(CsvParser *parser) {
-    struct csv_parser *cutter = &parser->cutter;
-    csv_init(cutter, CSV_STRICT | CSV_STRICT_FINI);
-    csv_set_delim(cutter, (unsigned char)parser->format->delimiter);
-    csv_set_space_func(cutter, is_never);
-    csv_set_term_func(cutter, is_never);
-    csv_set_blk_size(cutter, FIELD_GROWTH_BYTES);
-}
-
 CsvParser *csv_parser_create(const CsvFormat *format) {
     CsvParser *parser = g_new(CsvParser, 1);
     *parser = (CsvParser){format};
-    start_cutter(parser);
+    scanner_init(&parser->scanner, (Punctuation){format->delimiter, '\n'},
+                 format->has_quotes ? DIALECT_RECORD : DIALECT_UNQUOTED_RECORD);
     return parser;
 }
 
 void csv_parser_free(CsvParser *parser) {
-    csv_free(&parser->cutter);
+    scanner_clear(&parser->scanner);
     g_free(parser);
 }
 
-// The quick reader would take more than TensorFlow does, such as "1,000" and "50%".
-static bool read_number(Bytes text, DType dtype, void *cell, Error *scratch) {
-    bool is_plain = dtype == DTYPE_F32 || dtype == DTYPE_F64;
-    int points = 0;
-    for (size_t i = text.data[0] == '-'; is_plain && i < text.length; i++)
-        is_plain = g_ascii_isdigit(text.data[i]) || (text.data[i] == '.' && points++ == 0);
-    return (is_plain && numeral_read(text, MARK_POINT, dtype, cell, scratch)) ||
+static bool read_number(Bytes text, Bytes record, DType dtype, void *cell) {
+    // An unsigned number may not be written as -0.
+    return (dtype != DTYPE_U8 && decimals_read(&text, 1, record, '.', dtype, cell) == 1) ||
            parse_numerals(&text, 1, dtype, cell) == 1;
 }
 
@@ -109,7 +93,7 @@ static bool store(CsvParser *parser, Bytes text, int result) {
         *(Bytes *)cell = bytes_copy(parser->run->object.arena, text.data, text.length);
     } else if (is_missing) {
         memcpy(cell, fallback->cells, bytes);
-    } else if (!read_number(text, fallback->dtype, cell, parser->error)) {
+    } else if (!read_number(text, parser->record, fallback->dtype, cell)) {
         g_autofree char *shown =
             g_utf8_make_valid(text.data, (gssize)MIN(text.length, QUOTED_BYTES));
         return FAIL(parser->error, ERROR_INVALID, "field %" PRId64 " is not a valid %s: '%s'",
@@ -118,52 +102,37 @@ static bool store(CsvParser *parser, Bytes text, int result) {
     return true;
 }
 
-static void take_field(void *data, size_t length, void *context) {
-    CsvParser *parser = context;
+static void take_field(CsvParser *parser, Bytes text) {
     const CsvFormat *format = parser->format;
     bool is_listed =
         parser->listed < format->fields.count && format->fields.at[parser->listed] == parser->field;
     parser->listed += is_listed;
     if (format->fields.count == 0 || is_listed != format->excludes) {
         if (!parser->failed && parser->results < format->defaults->columns.count)
-            parser->failed = !store(parser, (Bytes){data, length}, parser->results);
+            parser->failed = !store(parser, text, parser->results);
         parser->results++;
     }
     parser->field++;
 }
 
-// Where quotes mean nothing, or there are none, a record is only what lies between delimiters.
-static void split(CsvParser *parser, Bytes record) {
-    for (const char *at = record.data, *end = at + record.length;;) {
-        const char *next = memchr(at, parser->format->delimiter, (size_t)(end - at));
-        take_field((void *)at, (size_t)((next ? next : end) - at), parser);
-        if (!next)
-            return;
-        at = next + 1;
-    }
-}
-
-static bool unquote(CsvParser *parser, Bytes record) {
-    struct csv_parser *cutter = &parser->cutter;
-    if (csv_parse(cutter, record.data, record.length, take_field, NULL, parser) == record.length &&
-        csv_fini(cutter, take_field, NULL, parser) == 0)
-        return true;
-    csv_free(cutter);
-    start_cutter(parser);
-    return FAIL(parser->error, ERROR_INVALID,
-                "field %" PRId64 " has a stray quote, or one that is not closed", parser->field);
-}
-
 bool csv_parse_record(CsvParser *parser, Bytes record, Run *run, int64_t element, Error *error) {
+    parser->record = record.length > 0 ? record : text_bytes("");
     parser->run = run;
     parser->element = element;
     parser->error = error;
     parser->field = parser->listed = parser->results = 0;
     parser->failed = false;
-    if (!parser->format->has_quotes || !memchr(record.data, '"', record.length))
-        split(parser, record);
-    else if (!unquote(parser, record))
-        return false;
+    scanner_start(&parser->scanner, parser->record);
+    do {
+        Bytes fields[CELLS_AT_ONCE];
+        int count = scanner_next(&parser->scanner, fields, CELLS_AT_ONCE);
+        if (count == 0)
+            return FAIL(error, ERROR_INVALID,
+                        "field %" PRId64 " has a stray quote, or one that is not closed",
+                        parser->field);
+        for (int i = 0; i < count; i++)
+            take_field(parser, fields[i]);
+    } while (!parser->scanner.ends_row);
     int wanted = parser->format->defaults->columns.count;
     if (parser->results != wanted)
         return FAIL(error, ERROR_INVALID, "it has %d fields, where %d are expected%s",

@@ -82,10 +82,10 @@ static void *copy_rows(const Source *source, int input, int64_t rows, Arena *are
         next = mempcpy(next, from + first * row_bytes, (size_t)(count * row_bytes));
         left -= count;
     }
-    Bytes *strings = room->data;
-    for (int64_t i = 0; dtype == DTYPE_NONE && i < rows * elements; i++)
-        strings[i] = bytes_copy(arena, strings[i].data, strings[i].length);
-    return room->data;
+    if (dtype != DTYPE_NONE)
+        return room->data;
+    Strings *kept = strings_copy(arena, &(Strings){DIMS(rows * elements), room->data}, error);
+    return kept ? kept->at : NULL;
 }
 
 // How many rows, up to those wanted, now wait in every stream.

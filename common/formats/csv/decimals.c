@@ -1,0 +1,160 @@
+#include "common/formats/csv/decimals.h"
+
+#include <float.h>
+
+enum {
+    WORD = sizeof(uint64_t),
+    MOST_DIGITS = 19,   // that uint64 always holds
+    LONGEST = 32,       // cell
+    EXPONENT_BYTES = 4, // as in e-03
+};
+
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+// All are exact.
+static const double TENS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                              1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                              1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+static const uint32_t WORD_TENS[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+
+// Each digit becomes its value, with the first in the lowest byte.
+static inline uint64_t load_digits(const char *at) {
+    uint64_t word;
+    memcpy(&word, at, WORD);
+    return GUINT64_FROM_LE(word) ^ EACH_BYTE('0');
+}
+
+// The high bit of the first byte that is over 9, and perhaps of later ones.
+static inline uint64_t non_digits(uint64_t word) {
+    return ((word + EACH_BYTE(0x80 - 10)) | word) & EACH_BYTE(0x80);
+}
+
+// Appends a word's first digits, from none to all, by pairs, then fours, then eights.
+static inline bool append_word(uint64_t word, size_t count, uint64_t *number) {
+    size_t half_shift = 4 * (WORD - count);
+    word = word << half_shift << half_shift;
+    uint64_t sums = (word * (10 << 8 | 1) >> 8) & 0x00ff00ff00ff00ff;
+    sums = (sums * (100 << 16 | 1) >> 16) & 0x0000ffff0000ffff;
+    *number = *number * WORD_TENS[count] + (sums * (UINT64_C(10000) << 32 | 1) >> 32);
+    return !non_digits(word);
+}
+
+static inline bool append_digits(const char *at, size_t count, uint64_t *number) {
+    bool ok = true;
+    for (; count > WORD; count -= WORD, at += WORD)
+        ok &= append_word(load_digits(at), WORD, number);
+    return append_word(load_digits(at), count, number) && ok;
+}
+
+static inline bool read_integer(Bytes cell, int64_t *value) {
+    uint64_t is_negative = cell.data[0] == '-', magnitude = 0;
+    size_t digits = cell.length - is_negative;
+    bool ok = digits > 0 && digits < MOST_DIGITS &&
+              append_digits(cell.data + is_negative, digits, &magnitude);
+    *value = (int64_t)((magnitude ^ -is_negative) + is_negative);
+    return ok;
+}
+
+// Its value is sign * digits / power.
+typedef struct {
+    double sign;
+    uint64_t digits;
+    double power;
+} Decimal;
+
+G_ALWAYS_INLINE static inline bool read_decimal(Bytes cell, char point, Decimal *decimal) {
+    int is_negative = cell.data[0] == '-';
+    const char *at = cell.data + is_negative;
+    size_t length = cell.length - (size_t)is_negative;
+    uint64_t exponent = 0, digits = 0;
+    if (length > EXPONENT_BYTES && (at[length - EXPONENT_BYTES] | ('a' - 'A')) == 'e') {
+        length -= EXPONENT_BYTES;
+        char sign = at[length + 1];
+        if ((sign != '+' && sign != '-') || !append_digits(at + length + 2, 2, &exponent))
+            return false;
+        exponent = sign == '-' ? -exponent : exponent;
+    }
+    uint64_t first = load_digits(at), others = non_digits(first);
+    size_t whole = MIN(others ? (size_t)__builtin_ctzll(others) / 8 : WORD, length);
+    bool has_point = whole < length;
+    size_t fraction = length - whole - has_point, scale = fraction - exponent;
+    if (whole == 0 || (has_point & (at[whole] != point)) || whole + fraction > MOST_DIGITS ||
+        scale >= G_N_ELEMENTS(TENS))
+        return false;
+    append_word(first, whole, &digits);
+    bool ok = append_digits(at + whole + has_point, fraction, &digits);
+    *decimal = (Decimal){1 - 2 * is_negative, digits, TENS[scale]};
+    return ok;
+}
+
+// A quotient in a wider type is off by two roundings at most. If all that is so near rounds to the
+// same narrow value, so does the true one.
+static inline bool round_to_float(Decimal decimal, float *value) {
+    double quotient = (double)decimal.digits / decimal.power * decimal.sign;
+    *value = (float)(quotient * (1 - 4 * DBL_EPSILON));
+    return *value == (float)(quotient * (1 + 4 * DBL_EPSILON));
+}
+
+static inline bool round_to_double(Decimal decimal, double *value) {
+    long double quotient = (long double)decimal.digits / decimal.power * decimal.sign;
+    *value = (double)(quotient * (1 - 4 * LDBL_EPSILON));
+    return *value == (double)(quotient * (1 + 4 * LDBL_EPSILON));
+}
+
+// At least a word may be read after the cell.
+G_ALWAYS_INLINE static inline bool read_cell(Bytes cell, char point, DType dtype, void *elements,
+                                             int i) {
+    Decimal decimal;
+    if (dtype == DTYPE_F32)
+        return read_decimal(cell, point, &decimal) &&
+               round_to_float(decimal, (float *)elements + i);
+    if (dtype == DTYPE_F64)
+        return read_decimal(cell, point, &decimal) &&
+               round_to_double(decimal, (double *)elements + i);
+    int64_t integer;
+    if (!read_integer(cell, &integer))
+        return false;
+    if (dtype == DTYPE_U8)
+        return (((uint8_t *)elements)[i] = (uint8_t)integer) == integer;
+    if (dtype == DTYPE_I32)
+        return (((int32_t *)elements)[i] = (int32_t)integer) == integer;
+    ((int64_t *)elements)[i] = integer;
+    return true;
+}
+
+G_ALWAYS_INLINE static inline int read_cells(const Bytes *cells, int count, Bytes within,
+                                             char point, DType dtype, void *elements) {
+    size_t safe_starts = within.length - MIN(within.length, LONGEST + WORD);
+    char padded[LONGEST + WORD];
+    for (int i = 0; i < count; i++) {
+        Bytes cell = cells[i];
+        if (cell.length == 0 || cell.length > LONGEST)
+            return i;
+        if (G_UNLIKELY((uintptr_t)cell.data - (uintptr_t)within.data >= safe_starts)) {
+            bytes_put(memset(padded, 0, sizeof padded), cell);
+            cell.data = padded;
+        }
+        if (!read_cell(cell, point, dtype, elements, i))
+            return i;
+    }
+    return count;
+}
+
+// Each dtype gets a loop of its own.
+int decimals_read(const Bytes *cells, int count, Bytes within, char point, DType dtype,
+                  void *elements) {
+    switch (dtype) {
+    case DTYPE_F32:
+        return read_cells(cells, count, within, point, DTYPE_F32, elements);
+    case DTYPE_F64:
+        return read_cells(cells, count, within, point, DTYPE_F64, elements);
+    case DTYPE_U8:
+        return read_cells(cells, count, within, point, DTYPE_U8, elements);
+    case DTYPE_I32:
+        return read_cells(cells, count, within, point, DTYPE_I32, elements);
+    case DTYPE_I64:
+        return read_cells(cells, count, within, point, DTYPE_I64, elements);
+    default:
+        return 0;
+    }
+}

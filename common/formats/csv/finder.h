@@ -1,0 +1,78 @@
+// Finding each of a few kinds of byte in a text, 64 bytes at a time. Cells are too short for
+// memchr.
+#pragma once
+
+#include "common/tensor/strings.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+enum {
+    FINDER_BLOCK = 64,
+    FINDER_NEEDLES = 4,
+};
+
+typedef signed char Lanes __attribute__((vector_size(16)));
+
+// Copy it into a local variable for a tight loop, and it will stay in registers.
+typedef struct {
+    Bytes text;
+    size_t block_end;
+    uint64_t found; // a bit for each place in that block that has not been given
+    const Lanes *needles;
+} Finder;
+
+static inline Lanes needle_of(char byte) {
+    return (Lanes){0} + (signed char)byte;
+}
+
+// Borrows FINDER_NEEDLES needles, which may repeat.
+static inline Finder finder_of(Bytes text, const Lanes *needles) {
+    return (Finder){text, .needles = needles};
+}
+
+// A bit for each lane.
+static inline uint64_t lane_bits(Lanes truths) {
+#ifdef __SSE2__
+    return (uint64_t)_mm_movemask_epi8((__m128i)truths);
+#else
+    uint64_t bits = 0;
+    for (size_t i = 0; i < sizeof truths; i++)
+        bits |= (uint64_t)(truths[i] & 1) << i;
+    return bits;
+#endif
+}
+
+static inline uint64_t search_block(const char *block, const Lanes *needles) {
+    uint64_t found = 0;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < FINDER_BLOCK; at += sizeof(Lanes)) {
+        Lanes lanes;
+        memcpy(&lanes, block + at, sizeof lanes);
+        found |= lane_bits((Lanes)((lanes == needles[0]) | (lanes == needles[1]) |
+                                   (lanes == needles[2]) | (lanes == needles[3])))
+                 << at;
+    }
+    return found;
+}
+
+// The next place that has a needle, or else the text's length.
+G_ALWAYS_INLINE static inline size_t finder_next(Finder *finder) {
+    for (Bytes text = finder->text; !finder->found; finder->block_end += FINDER_BLOCK) {
+        size_t at = finder->block_end;
+        if (at >= text.length)
+            return text.length;
+        if (at + FINDER_BLOCK <= text.length) {
+            finder->found = search_block(text.data + at, finder->needles);
+        } else {
+            char last[FINDER_BLOCK] = {0};
+            memcpy(last, text.data + at, text.length - at);
+            finder->found =
+                search_block(last, finder->needles) & ((UINT64_C(1) << (text.length - at)) - 1);
+        }
+    }
+    size_t place = finder->block_end - FINDER_BLOCK + (size_t)__builtin_ctzll(finder->found);
+    finder->found &= finder->found - 1;
+    return place;
+}
