@@ -3,6 +3,18 @@
 #include "worker/collectives/fold.h"
 #include "worker/collectives/shuffle.h"
 
+enum {
+    LEAST_RUN_BYTES = 128 // shorter runs are better combined whole, and then picked apart
+};
+
+// A rank's part of a row-major tensor, as runs of bytes at even steps.
+typedef struct {
+    Range first; // in the tensor
+    int64_t count;
+    int64_t step;       // in the tensor
+    int64_t shard_step; // in the rank's buffer
+} Runs;
+
 // What this rank copies from one of its host's.
 typedef struct {
     int neighbour; // its rank in the host
@@ -22,9 +34,9 @@ struct WindowRoute {
     Combination combination;
     int *neighbours; // the ranks in the host whose sources are combined
     int neighbour_count;
-    Range slice;  // the bytes that this rank combines for them
-    Range wanted; // the bytes of the source that make up this rank's target, if `direct`
-    bool direct;  // each rank does best to combine just what it wants
+    Range slice; // the bytes that this rank combines for them
+    Runs wanted; // what makes up this rank's target, if `direct`
+    bool direct; // each rank does best to combine just what it wants
     bool leaves_host;
     MessageRoute *between_hosts; // for the slice; NULL if there is none
     char **sources;              // by neighbour
@@ -87,15 +99,28 @@ static Range bytes_held(Type type, Layout layout, int rank, int workers) {
     return (Range){first, first + type_bytes((Type){type.dtype, box_shape(&box)})};
 }
 
-static bool is_direct(const WindowRoute *route) {
+// Of a layout with one mesh axis and no halo.
+static Runs runs_held(Type type, Layout layout, int rank, int workers) {
+    int axis = layout.kind == LAYOUT_SPLIT ? layout.over[0].label : 0;
+    Type inner = {type.dtype, dims_slice(type.shape, axis, type.shape.rank)};
+    layout.over[0].label = 0;
+    return (Runs){bytes_held(inner, layout, rank, workers),
+                  dims_product(dims_slice(type.shape, 0, axis)), type_bytes(inner),
+                  layout_bytes(inner, layout, workers)};
+}
+
+// All ranks come to the same answer.
+static void plan_direct(WindowRoute *route) {
     const Transfer *transfer = &route->transfer;
-    if (route->leaves_host || transfer->to.columns > 0 || layout_has_halo(transfer->to))
-        return false;
+    if (route->leaves_host || transfer->to.columns > 0 || layout_has_halo(transfer->to) ||
+        transfer_cuts_groups(transfer))
+        return;
+    Runs runs = route->wanted =
+        runs_held(transfer->type, transfer->to, route->team.self, route->team.size);
     // Two ranks move less by both combining everything than by sharing halves.
-    if (transfer->to.kind == LAYOUT_REPLICATED)
-        return route->team.size == 2;
-    return !transfer_cuts_groups(transfer) &&
-           dims_product(dims_slice(transfer->type.shape, 0, transfer->to.over[0].label)) == 1;
+    route->direct = transfer->to.kind == LAYOUT_REPLICATED
+                        ? route->team.size == 2
+                        : runs.count == 1 || runs.shard_step >= LEAST_RUN_BYTES;
 }
 
 static bool plan_combining(WindowRoute *route, Arena *arena, Error *error) {
@@ -109,8 +134,7 @@ static bool plan_combining(WindowRoute *route, Arena *arena, Error *error) {
     route->sources = ARENA_ARRAY(arena, char *, count);
     route->targets = ARENA_ARRAY(arena, char *, count);
     route->combination = combination_of(transfer->from.combiner, transfer->type);
-    route->wanted = bytes_held(transfer->type, transfer->to, team.self, team.size);
-    route->direct = is_direct(route);
+    plan_direct(route);
 
     int position = route->leaves_host ? cluster->host.rank : team.self;
     int slice_count = route->leaves_host ? cluster->rails : team.size;
@@ -191,6 +215,15 @@ static void combine(WindowRoute *route, Range bytes, char *const *targets, int t
          bytes.end - bytes.start);
 }
 
+static void combine_wanted(WindowRoute *route) {
+    const Runs *runs = &route->wanted;
+    for (int64_t i = 0; i < runs->count; i++) {
+        char *target = route->target.data + i * runs->shard_step;
+        Range run = {runs->first.start + i * runs->step, runs->first.end + i * runs->step};
+        combine(route, run, &target, 1);
+    }
+}
+
 void window_route_read(WindowRoute *route, int tag) {
     const Host *host = &route->cluster->host;
     char *source = route->source;
@@ -203,7 +236,7 @@ void window_route_read(WindowRoute *route, int tag) {
         find_counterparts(route, target + route->slice.start, route->targets);
         combine(route, route->slice, route->targets, route->neighbour_count);
     } else if (route->direct) {
-        combine(route, route->wanted, &target, 1);
+        combine_wanted(route);
     } else {
         // The whole result is gathered in the first neighbour's source, and copied from there.
         char *slice = host_counterpart(host, route->neighbours[0], source + route->slice.start);

@@ -239,9 +239,9 @@ START_TEST(the_window_is_there_unless_turned_off) {
 END_TEST
 
 START_TEST(sums_reach_every_layout) {
-    const Dims shapes[] = {NO_DIMS,       DIMS(1),     DIMS(5),        DIMS(0, 3),
-                           DIMS(4, 0),    DIMS(2049),  DIMS(3, 5, 17), DIMS(1, 90, 31),
-                           DIMS(2, 3001), DIMS(41, 97)};
+    const Dims shapes[] = {NO_DIMS,       DIMS(1),      DIMS(5),        DIMS(0, 3),
+                           DIMS(4, 0),    DIMS(2049),   DIMS(3, 5, 17), DIMS(1, 90, 31),
+                           DIMS(2, 3001), DIMS(41, 97), DIMS(7, 11, 45)};
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
         try_every_target((Type){DTYPE_F32, shapes[i]}, layout_partial(COMBINE_SUM));
 }
