@@ -91,8 +91,9 @@ bool workers_read_saved(Workers *workers, const SavedTensor *saved, Layout layou
 bool workers_write_saved(Workers *workers, const Handle *tensors, int count, const char *path,
                          int64_t offset, uint32_t *checksums, Error *error);
 
-// `shape` is the tensor's own or, where it has run-time sizes, the leading part that counts.
-Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error);
+// `shape` is the tensor's own or, where it has run-time sizes, the leading part that counts. A
+// large tensor that rank 0 has whole is not copied, unless it is written while `arena` lasts.
+const Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error);
 
 // Fills `path`, which the caller publishes or removes afterwards.
 bool workers_write_npy(Workers *workers, Handle tensor, Dims shape, const char *path, Error *error);

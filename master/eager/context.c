@@ -256,7 +256,7 @@ typedef struct {
     const Effect *effect;
 } Performance;
 
-static Tensor *effect_input(const void *context, int input, Arena *arena, Error *error) {
+static const Tensor *effect_input(const void *context, int input, Arena *arena, Error *error) {
     const Performance *performance = context;
     const Application *application = performance->application;
     int position = performance->effect->first_fetch + input;
@@ -265,7 +265,7 @@ static Tensor *effect_input(const void *context, int input, Arena *arena, Error 
     HostValue contents;
     bool fetched = eager_fetch(application->context, value, arena, &contents, error);
     eager_release(value);
-    return fetched ? (Tensor *)contents.tensor : NULL;
+    return fetched ? contents.tensor : NULL;
 }
 
 // Files are written at once, so that the client may go on to use them.

@@ -6,7 +6,7 @@
 
 // Brings one of an effect's inputs to the host. NULL on failure.
 typedef struct {
-    Tensor *(*get)(const void *context, int input, Arena *arena, Error *error);
+    const Tensor *(*get)(const void *context, int input, Arena *arena, Error *error);
     const void *context;
 } EffectInputs;
 

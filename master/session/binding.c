@@ -163,12 +163,12 @@ static bool locate_fetch(const Binding *binding, int fetch, Handle *tensor, Dims
     return true;
 }
 
-Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *error) {
+const Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *error) {
     Handle tensor = 0;
     Dims shape = NO_DIMS;
-    Tensor *value = locate_fetch(binding, fetch, &tensor, &shape, error)
-                        ? workers_get(binding->workers, tensor, shape, arena, error)
-                        : NULL;
+    const Tensor *value = locate_fetch(binding, fetch, &tensor, &shape, error)
+                              ? workers_get(binding->workers, tensor, shape, arena, error)
+                              : NULL;
     workers_name_transfer(binding->workers, NULL);
     return value;
 }

@@ -20,7 +20,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binding, binding_free)
 bool binding_run(Binding *binding, Error *error);
 
 // A result of the last step, by its position among the fetches, cut to its run-time sizes.
-Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *error);
+const Tensor *binding_fetch(const Binding *binding, int fetch, Arena *arena, Error *error);
 Dims binding_fetch_shape(const Binding *binding, int fetch);
 bool binding_fetches_strings(const Binding *binding, int fetch);
 const Strings *binding_fetch_strings(const Binding *binding, int fetch, Arena *arena, Error *error);

@@ -193,7 +193,7 @@ typedef struct {
     const Effect *effect;
 } Performance;
 
-static Tensor *effect_input(const void *context, int input, Arena *arena, Error *error) {
+static const Tensor *effect_input(const void *context, int input, Arena *arena, Error *error) {
     const Performance *performance = context;
     return call_fetch(performance->call, performance->effect->first_fetch + input, arena, error);
 }
@@ -232,7 +232,7 @@ bool call_has_stepped(const Call *call) {
     return call->stepped;
 }
 
-Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error) {
+const Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error) {
     return binding_fetch(call->binding, fetch, arena, error);
 }
 

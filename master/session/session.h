@@ -74,7 +74,7 @@ Dims call_fetch_shape(const Call *call, int fetch);
 bool call_has_stepped(const Call *call);
 
 // After a step that succeeded: one of the request's fetches, in memory or as a .npy file.
-Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error);
+const Tensor *call_fetch(const Call *call, int fetch, Arena *arena, Error *error);
 bool call_save(const Call *call, int fetch, const char *path, Error *error);
 
 // Makes a fetch the type and source of a later request's feed, which lasts until `arena` is freed.

@@ -7,6 +7,7 @@
 
 enum {
     ELEMENTS = 16 << 20, // 64 MB of float32
+    FETCHED_ELEMENTS = 32 << 20,
     MOST_TIMES = 1 << 20,
     TURNS = 10,
     BATCH = 128,
@@ -17,9 +18,10 @@ enum {
 };
 
 static shoal_cluster c;
-static shoal_tensor three, images, labels, w[WEIGHTS];
+static shoal_tensor three, numbers, images, labels, w[WEIGHTS];
 static shoal_function recorded;
 static float *large;
+static int32_t *fetched;
 
 static bool add(int additions) {
     shoal_tensor total = three;
@@ -40,6 +42,12 @@ static bool chain(void) {
 static bool upload(void) {
     shoal_tensor x = shoal_from(c, SHOAL_F32, shoal_1d(ELEMENTS), large);
     return shoal_item(shoal_slice(x, 0, ELEMENTS - 1, ELEMENTS)) == ELEMENTS - 1;
+}
+
+static bool fetch(void) {
+    fetched[FETCHED_ELEMENTS - 1] = 0;
+    return shoal_read(numbers, SHOAL_I32, FETCHED_ELEMENTS, fetched) &&
+           fetched[FETCHED_ELEMENTS - 1] == FETCHED_ELEMENTS - 1;
 }
 
 static shoal_tensor train(shoal_tensor x, shoal_tensor y) {
@@ -68,6 +76,8 @@ static void prepare(void) {
     large = malloc(ELEMENTS * sizeof *large);
     for (int i = 0; i < ELEMENTS; i++)
         large[i] = (float)i;
+    fetched = malloc(FETCHED_ELEMENTS * sizeof *fetched);
+    numbers = shoal_iota(c, SHOAL_I32, shoal_1d(FETCHED_ELEMENTS), 0);
     images = shoal_uniform(c, SHOAL_F32, shoal_2d(BATCH, PIXELS), 0);
     labels = shoal_mod(shoal_iota(c, SHOAL_I32, shoal_1d(BATCH), 0), shoal_number(CLASSES));
     shoal_dims shapes[] = {shoal_2d(PIXELS, HIDDEN), shoal_1d(HIDDEN), shoal_2d(HIDDEN, CLASSES),
@@ -121,7 +131,8 @@ int main(int argc, char **argv) {
                            {"chain", chain},
                            {"upload", upload},
                            {"eager_step", eager_step},
-                           {"recorded_step", recorded_step}};
+                           {"recorded_step", recorded_step},
+                           {"fetch", fetch}};
     const size_t count = sizeof cases / sizeof *cases;
     if (argc != 3)
         return 2;

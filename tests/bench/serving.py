@@ -2,11 +2,14 @@
 
 import argparse
 import contextlib
+import itertools
 import os
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -19,6 +22,7 @@ from serve.wire import field
 from support import BINARY, Cluster, Shoal, serving
 
 ELEMENTS = 16 << 20  # 64 MB of float32
+FETCHED_ELEMENTS = 32 << 20  # 128 MB of int32
 
 STOCK = """
 import sys, tensorflow as tf
@@ -92,6 +96,40 @@ def large_feed(address):
         return checked(address, x[-1], {x: np.arange(ELEMENTS, dtype=np.float32)}, ELEMENTS - 1)
 
 
+def large_fetch(address):
+    with tf.Graph().as_default():
+        start = tf.placeholder(tf.int32, [])
+        numbers = tf.range(FETCHED_ELEMENTS) + start
+        return checked(address, numbers, {start: 0}, np.arange(FETCHED_ELEMENTS, dtype=np.int32))
+
+
+def socket_copy():
+    """As many bytes, over a bare loopback connection and into memory that is there already."""
+    sent, received = (np.ones(FETCHED_ELEMENTS, np.int32) for _ in range(2))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        sender = socket.create_connection(listener.getsockname())
+        receiver = listener.accept()[0]
+    ends = contextlib.ExitStack()
+    ends.enter_context(sender)
+    ends.enter_context(receiver)
+
+    def copy():
+        threading.Thread(target=sender.sendall, args=[sent]).start()
+        assert receiver.recv_into(received, sent.nbytes, socket.MSG_WAITALL) == sent.nbytes
+
+    return ends, copy
+
+
+def new_batch_sizes(address):
+    """Each run of a small MLP has a number of rows that the server has not seen."""
+    with tf.Graph().as_default():
+        x = tf.placeholder(tf.float32, [None, 64])
+        y = tf.nn.relu(x @ np.eye(64, 32, dtype=np.float32)) @ np.eye(32, 16, dtype=np.float32)
+        session, _ = checked(address, y, {x: np.ones((1, 64))}, 1)
+    rows = itertools.count(2)
+    return session, lambda: session.run(y, {x: np.ones((next(rows), 64), np.float32)})
+
+
 def large_move(address, job):
     """From a variable on one worker into a variable on another."""
     with tf.Graph().as_default():
@@ -139,7 +177,7 @@ def eager_times(address, seconds):
 
 
 def library_times(address, seconds):
-    """The same three through libshoal, and then a training step: eager, and recorded."""
+    """The same three through libshoal, then a training step, eager and recorded, and a fetch."""
     line = [BINARY.with_name("library_times"), address, str(seconds)]
     return [*map(float, subprocess.check_output(line).split()[1::2])]
 
@@ -149,11 +187,11 @@ def compare_eager(stock, server, seconds):
     report("Eager round trip", theirs[0], ours[0], 1.5)
     report("1,000 chained eager additions", theirs[1], ours[1], "")
     report("64 MB eager upload", theirs[2], ours[2], "")
-    trip, chain, upload, eager_step, recorded_step = library_times(server, seconds)
+    trip, chain, upload, eager_step, recorded_step, fetch = library_times(server, seconds)
     report("libshoal: an op and a fetch", theirs[0], trip, 8)
     report("libshoal: 1,000 chained additions", theirs[1], chain, 30)
     report("libshoal: 64 MB upload", theirs[2], upload, 5)
-    return recorded_step, eager_step
+    return (recorded_step, eager_step), fetch
 
 
 def mlp_throughput(shoal, seconds):
@@ -205,11 +243,19 @@ def main():
         with stock_servers(1) as stock, serving(shoal) as server:
             both = [stock, server.address]
             report("Tiny Session.run", *medians([tiny_run(a) for a in both], seconds), 2)
-            steps = compare_eager(*both, seconds)
+            steps, library_fetch = compare_eager(*both, seconds)
             report("64 MB feed", *medians([large_feed(a) for a in both], seconds), 1.5)
+            bare, *fetches = medians([socket_copy(), *map(large_fetch, both)], seconds)
+            report("128 MB fetch", *fetches, "")
+            [new_size] = medians([new_batch_sizes(server.address)], seconds / 3)
         with stock_servers(2) as stock, serving(shoal, on=Cluster(2)) as server:
             moves = [large_move(stock, "worker"), large_move(server.address, "rank")]
             report("64 MB move between workers", *medians(moves, seconds), 3)
+
+        heading("Socket", "Shoal")
+        report("128 MB fetch by libshoal", bare, library_fetch, 0.5)
+        report("128 MB fetch by TensorFlow", bare, fetches[1], 0.5)
+        print(f"A Session.run at a new batch size takes {new_size * 1e3:.1f} ms.")
 
         heading("Recorded", "Eager")
         report("libshoal: a training step", *steps, 0.83)

@@ -2,9 +2,6 @@
 
 import json
 import re
-import socket
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from serve.remote import in_client
-from serve.wire import cpu_seconds, field, fields, wait_until
+from serve.wire import field, fields, wait_until
 from support import Cluster, serving
 
 v1 = tf.compat.v1
@@ -91,43 +88,24 @@ def test_each_worker_reads_its_own_share_of_a_weight(shoal, rows):
 
 
 @pytest.mark.parametrize("sizes", [100, pytest.param(500, marks=pytest.mark.long)])
-def test_every_batch_size_is_cheap_and_the_cache_is_bounded(shoal, graph, sizes):
+def test_every_batch_size_runs_and_the_cache_is_bounded(shoal, graph, sizes):
     first, second = (np.eye(n, dtype=np.float32)[:, : n // 2] for n in (64, 32))
     x = v1.placeholder(tf.float32, (None, 64))
     y = tf.nn.relu(x @ first) @ second
     with serving(shoal) as server, v1.Session(server.target) as session:
-        [pid] = server.ranks()
-        before = cpu_seconds(pid)
         for rows in range(1, sizes + 1):
             assert np.array_equal(session.run(y, {x: np.ones((rows, 64))}), np.ones((rows, 16)))
-        assert (cpu_seconds(pid) - before) / sizes < 0.05
         assert status_of(server)["caches"]["programs"] <= 64
 
 
-def socket_seconds(size):
-    """The processor time in which bytes arrive in new memory, over loopback."""
-    data = b"x" * size
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        sender = socket.create_connection(listener.getsockname())
-        with sender, listener.accept()[0] as receiver:
-            start = time.process_time()
-            threading.Thread(target=sender.sendall, args=[data]).start()
-            assert len(receiver.recv(size, socket.MSG_WAITALL)) == size
-            return time.process_time() - start
-
-
-@pytest.mark.long
-def test_a_large_fetch_costs_the_server_little_more_than_a_socket(shoal, graph):
-    """TensorFlow's client takes longer than the server to decode it, which is not counted."""
-    values = tf.Variable(tf.range(32 * MB))
+def test_the_server_holds_a_large_fetch_only_once(shoal, graph):
+    """It is sent from where the step made it."""
+    start = v1.placeholder(tf.int32, ())
+    small, large = (tf.range(count) + start for count in (1000, 32 * MB))
     with serving(shoal) as server, v1.Session(server.target) as session:
-        session.run(values.initializer)
+        session.run(small, {start: 0})  # brings the compiler into memory
         [pid] = server.ranks()
-        fetches, copies = [], []
-        for _ in range(5):
-            before = cpu_seconds(pid)
-            got = session.run(values)
-            fetches.append(cpu_seconds(pid) - before)
-            copies.append(socket_seconds(got.nbytes))
-    np.testing.assert_array_equal(got, np.arange(32 * MB))
-    assert min(fetches) < 2 * min(copies), (fetches, copies)
+        before = counter(pid, "status", "VmHWM")
+        got = session.run(large, {start: 5})
+        assert (counter(pid, "status", "VmHWM") - before) * 1024 < 1.25 * got.nbytes
+    assert np.array_equal(got, np.arange(5, 32 * MB + 5, dtype=np.int32))

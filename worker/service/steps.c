@@ -56,6 +56,7 @@ static bool bind_output(Store *store, const Order *order, Loaded *loaded, int ou
         return FAIL(error, ERROR_INVALID, "its tensor is also another output's");
     shard->written_in_step = store->steps;
     shard->written_as_output = output;
+    shard_reclaim(shard);
     loaded->outputs[output] = shard->data;
     return true;
 }

@@ -1,8 +1,17 @@
 #include "worker/service/store.h"
 
+#include "common/base/memory.h"
 #include "common/ir/text.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct Loan {
+    gatomicrefcount holders; // the shard, and each borrower
+    void *data;
+    void *spare; // untouched until the shard moves there, which then cannot fail
+};
 
 static void free_loaded(void *object) {
     Loaded *loaded = object;
@@ -96,11 +105,48 @@ Shard *shard_create(Store *store, Type type, Layout layout, Error *error) {
     return shard;
 }
 
+static void release_loan(void *held) {
+    Loan *loan = held;
+    if (!g_atomic_ref_count_dec(&loan->holders))
+        return;
+    free(loan->data);
+    free(loan->spare);
+    g_free(loan);
+}
+
+const void *shard_lend(Shard *shard, Arena *arena, Error *error) {
+    if (!shard->loan) {
+        void *spare = memory_allocate(shard->bytes, error);
+        if (!spare)
+            return NULL;
+        shard->loan = g_new(Loan, 1);
+        *shard->loan = (Loan){.data = shard->data, .spare = spare};
+        g_atomic_ref_count_init(&shard->loan->holders);
+    }
+    g_atomic_ref_count_inc(&shard->loan->holders);
+    arena_adopt(arena, shard->loan, release_loan);
+    return shard->data;
+}
+
+void shard_reclaim(Shard *shard) {
+    Loan *loan = g_steal_pointer(&shard->loan);
+    if (!loan)
+        return;
+    if (g_atomic_ref_count_compare(&loan->holders, 1))
+        loan->data = NULL;
+    else
+        shard->data = memcpy(g_steal_pointer(&loan->spare), loan->data, (size_t)shard->bytes);
+    release_loan(loan);
+}
+
 void shard_free(Store *store, Shard *shard) {
     if (!shard)
         return;
     store->tensor_bytes -= shard->bytes;
-    executor_release(store->executor, shard->data);
+    if (shard->loan)
+        release_loan(shard->loan);
+    else
+        executor_release(store->executor, shard->data);
     g_free(shard);
 }
 

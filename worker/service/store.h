@@ -5,6 +5,8 @@
 #include "worker/execute/pause.h"
 #include "worker/worker.h"
 
+typedef struct Loan Loan;
+
 // This worker's part of a tensor.
 typedef struct {
     Type type;
@@ -13,6 +15,7 @@ typedef struct {
     int64_t bytes;
     uint64_t written_in_step; // the latest step that had it as an output
     int written_as_output;
+    Loan *loan; // NULL unless its data has been lent since it was last written
 } Shard;
 
 typedef struct {
@@ -46,6 +49,13 @@ StoreStatus store_status(const Store *store);
 Shard *shard_create(Store *store, Type type, Layout layout, Error *error);
 void shard_free(Store *store, Shard *shard);
 void store_keep(Store *store, Handle handle, Shard *shard);
+
+// The shard's own bytes, which must lie in the host's memory. They stay as they are until `arena`
+// is freed, on any thread, whatever becomes of the shard.
+const void *shard_lend(Shard *shard, Arena *arena, Error *error);
+
+// To be called before a shard is written. If its bytes are still lent, it moves to a copy.
+void shard_reclaim(Shard *shard);
 
 // A shard while the host reads or writes it. Release it with mapping_close.
 typedef struct {

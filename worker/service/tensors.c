@@ -177,7 +177,7 @@ bool obey_get(Store *store, const Order *order, void *whole, Error *error) {
         return all_mapped(store, &from, error) &&
                exchange_gather(store->cluster, shard->type, shard->layout, from.view.data, shape,
                                whole, error);
-    if (whole && from.view.data) {
+    if (whole && from.view.data && whole != from.view.data) {
         Box box = box_whole(shape);
         View to = view_of_box(shard->type.dtype, whole, &box);
         view_copy(&to, &from.view, &box);

@@ -2,6 +2,7 @@
 #include "worker/worker.h"
 
 #include "common/base/data_root.h"
+#include "common/base/memory.h"
 #include "common/formats/saved_tensor.h"
 #include "common/ir/text.h"
 #include "worker/collectives/watchdog.h"
@@ -9,8 +10,11 @@
 #include "worker/service/obey.h"
 #include "worker/service/observe.h"
 
+#include <stdlib.h>
+
 enum {
-    USUAL_WORKERS_PER_HOST = 16
+    USUAL_WORKERS_PER_HOST = 16,
+    LARGE_FETCH_BYTES = 1 << 20,
 };
 
 struct Workers {
@@ -246,8 +250,8 @@ bool workers_read_saved(Workers *workers, const SavedTensor *saved, Layout layou
 }
 
 // The tensor, if `shape` is that of a leading part of it.
-static const Shard *find_part(const Workers *workers, Handle tensor, Dims shape, Error *error) {
-    const Shard *shard = store_shard(workers->store, tensor, error);
+static Shard *find_part(const Workers *workers, Handle tensor, Dims shape, Error *error) {
+    Shard *shard = store_shard(workers->store, tensor, error);
     if (!shard)
         return NULL;
     bool fits = shape.rank == shard->type.shape.rank;
@@ -259,9 +263,25 @@ static const Shard *find_part(const Workers *workers, Handle tensor, Dims shape,
     return fits ? shard : NULL;
 }
 
-Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error) {
-    const Shard *shard = find_part(workers, tensor, shape, error);
-    Tensor *result = shard ? tensor_create(arena, (Type){shard->type.dtype, shape}, error) : NULL;
+// Where a fetch is to arrive. If that is the shard itself, there is nothing to copy.
+static Tensor *room_for_fetch(const Workers *workers, Shard *shard, Dims shape, Arena *arena,
+                              Error *error) {
+    Tensor large = {{shard->type.dtype, shape}};
+    if (type_bytes(large.type) < LARGE_FETCH_BYTES)
+        return tensor_create(arena, large.type, error);
+    if (shard->layout.kind == LAYOUT_REPLICATED && dims_equal(shape, shard->type.shape) &&
+        !executor_has_own_memory(workers->store->executor)) {
+        large.data = (void *)shard_lend(shard, arena, error);
+    } else {
+        large.data = memory_allocate(type_bytes(large.type), error);
+        arena_adopt(arena, large.data, free);
+    }
+    return large.data ? arena_copy(arena, &large, sizeof large) : NULL;
+}
+
+const Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *arena, Error *error) {
+    Shard *shard = find_part(workers, tensor, shape, error);
+    const Tensor *result = shard ? room_for_fetch(workers, shard, shape, arena, error) : NULL;
     if (!result)
         return NULL;
     Order order = order_for(SHOAL__ORDER__KIND__GET, tensor);

@@ -117,7 +117,7 @@ static bool join_feed(const Batch *batch, int position, Feed *feed, Arena *arena
     return true;
 }
 
-static void answer_each(const Batch *batch, Tensor *const *results, Arena *arena) {
+static void answer_each(const Batch *batch, const Tensor *const *results, Arena *arena) {
     int64_t first_row = 0;
     for (guint s = 0; s < batch->steps->len; s++) {
         const Step *step = step_at(batch, s);
@@ -154,7 +154,7 @@ static bool run_merged(const Batch *batch) {
     g_autoptr(Call) call = graph_client_run(client, &merged, &error);
     if (!call)
         return false;
-    Tensor **results = ARENA_ARRAY(arena, Tensor *, merged.fetches.count);
+    const Tensor **results = ARENA_ARRAY(arena, const Tensor *, merged.fetches.count);
     for (int i = 0; i < merged.fetches.count; i++) {
         results[i] = call_fetch(call, i, arena, &error);
         if (!results[i])

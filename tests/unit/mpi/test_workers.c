@@ -73,8 +73,8 @@ static Handle put(const Tensor *tensor, Layout layout) {
     return handle;
 }
 
-static Tensor *get(Handle handle, Dims shape) {
-    Tensor *tensor = workers_get(workers, handle, shape, arena, &error);
+static const Tensor *get(Handle handle, Dims shape) {
+    const Tensor *tensor = workers_get(workers, handle, shape, arena, &error);
     ASSERT_OK(tensor != NULL, error);
     return tensor;
 }
@@ -264,6 +264,38 @@ START_TEST(steady_steps_reuse_their_outputs_and_allocate_nothing) {
 }
 END_TEST
 
+START_TEST(a_large_fetch_is_no_copy_and_outlasts_its_tensor) {
+    g_autoptr(Program) program = program_from_text("program\n"
+                                                   "%v = input variable \"v\" : int32[300000]\n"
+                                                   "%next = add %v %v\n"
+                                                   "output variable \"v\" %next\n",
+                                                   &error);
+    Target target = {workers_shape(workers).workers, 1, .split = SPLIT_NEVER};
+    ASSERT_OK(compile_program(program, &target, NULL, &error), error);
+    Handle doubling;
+    ASSERT_OK(workers_load(workers, program, &doubling, &error), error);
+    Dims shape = DIMS(300000);
+    Handle v = put(numbered(shape), replicated);
+
+    // Once a fetch has been let go, the tensor is written where it is.
+    Arena *brief = arena_create();
+    const void *data = workers_get(workers, v, shape, brief, &error)->data;
+    arena_free(brief);
+    ASSERT_OK(workers_run(workers, doubling, &v, &v, &error), error);
+    const Tensor *twice = get(v, shape);
+    ck_assert_ptr_eq(twice->data, data);
+
+    ASSERT_OK(workers_run(workers, doubling, &v, &v, &error), error);
+    const Tensor *four_times = get(v, shape);
+    workers_drop(workers, v);
+    workers_drop(workers, doubling);
+    for (int64_t i = 0; i < shape.at[0]; i += 997) {
+        ck_assert_int_eq(tensor_get_integer(twice, i), 2 * i);
+        ck_assert_int_eq(tensor_get_integer(four_times, i), 4 * i);
+    }
+}
+END_TEST
+
 START_TEST(a_failed_step_leaves_nothing_behind) {
     Accumulator accumulator = load_accumulator();
     Handle good = accumulator.inputs[0];
@@ -295,5 +327,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, bad_requests_are_refused_and_the_workers_carry_on);
     tcase_add_test(tests, the_memory_limit_counts_shards);
     tcase_add_test(tests, steady_steps_reuse_their_outputs_and_allocate_nothing);
+    tcase_add_test(tests, a_large_fetch_is_no_copy_and_outlasts_its_tensor);
     tcase_add_test(tests, a_failed_step_leaves_nothing_behind);
 }
