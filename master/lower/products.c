@@ -3,20 +3,24 @@
 #include "common/ir/rewrite.h"
 #include "master/lower/libraries.h"
 #include "master/lower/lower.h"
+#include "master/optimise/constants.h"
+#include "master/optimise/weights.h"
 
 enum {
     // A generated kernel, with its fused epilogue, beats the library while what it reads again for
     // each few rows stays in the second-level cache: the whole right-hand factor, or one panel.
     CACHED_FACTOR_BYTES = 256 * 1024,
-    DEEPEST_PANEL = 2560,
+    DEEPEST_PANEL = 4608,
     FEW_ROWS = 4,
     FEW_COLUMNS = 16,
+    MANY_COLUMNS = 160,
 };
 
 typedef struct {
     const Target *target;
     const int *uses;
-    int counted; // values with a higher id are new
+    Value **turned; // by value id: its stored transpose, or NULL
+    int counted;    // values with a higher id are new
 } Lowering;
 
 Product product_of(const Node *node) {
@@ -44,7 +48,7 @@ static bool onednn_is_better(const Node *node, const Target *target G_GNUC_UNUSE
         if (MAX(a->low.at[i], a->high.at[i]) >= operand_type(node, 1).shape.at[i] ||
             a->dilations.at[i] > 1)
             return false; // a block of rows could lie wholly in the padding
-    bool suits_panels = product.depth <= DEEPEST_PANEL && !a->transpose_a && !a->transpose_b;
+    bool suits_panels = product.depth <= DEEPEST_PANEL;
     return !suits_panels &&
            product.depth * product.columns * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES &&
            product.rows > FEW_ROWS && product.columns > FEW_COLUMNS;
@@ -56,14 +60,49 @@ static bool library_takes(const Node *node, const Target *target) {
     return !target->reproducible && is_better[target->device](node, target);
 }
 
-// Many rows pay for storing the right-hand factor so that vectors can run along the columns.
-static const Node *with_columns_last(Builder *b, const Node *node) {
+// A CPU's kernel turns a right-hand factor as it fills its panels. Otherwise, or where that would
+// be done again and again, many rows pay for storing it so that vectors can run along the columns.
+static bool stores_right_turned(const Builder *b, const Node *node, const Target *target) {
     Product product = product_of(node);
-    if (node->primitive != &prim_dot || !node->attributes->transpose_b ||
-        product.rows <= FEW_ROWS || product.columns < FEW_COLUMNS / 2)
+    const Value *right = node->operands.at[1];
+    bool in_panels = target->device == DEVICE_CPU && product.depth <= DEEPEST_PANEL &&
+                     dtype_bytes(right->type.dtype) >= (int)sizeof(float) &&
+                     b->region == b->program->main && !stored_tensor(right) &&
+                     !is_saved_weights(b->program, right);
+    return node->attributes->transpose_b && !in_panels && product.rows > FEW_ROWS &&
+           product.columns >= FEW_COLUMNS / 2;
+}
+
+// A CPU's kernel walks down a transposed left-hand factor once for each panel.
+static bool stores_left_turned(const Node *node, const Target *target) {
+    Product product = product_of(node);
+    return node->attributes->transpose_a && target->device == DEVICE_CPU &&
+           product.columns >= MANY_COLUMNS &&
+           product.rows * product.depth * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES;
+}
+
+static Value *stored_transpose(Builder *b, const Lowering *lowering, Value *x) {
+    Value *own = NULL;
+    Value **turned = x->id < lowering->counted ? &lowering->turned[x->id] : &own;
+    if (!*turned)
+        *turned = build_unary(b, &prim_copy, build_matrix_transpose(b, x));
+    return *turned;
+}
+
+static const Node *with_factors_turned(Builder *b, const Node *node, const Lowering *lowering) {
+    const Target *target = lowering->target;
+    if (node->primitive != &prim_dot)
         return node;
-    Value *right = build_unary(b, &prim_copy, build_matrix_transpose(b, node->operands.at[1]));
-    Value *dot = build_dot(b, node->operands.at[0], right, node->attributes->transpose_a, false);
+    bool turns[] = {stores_left_turned(node, target), stores_right_turned(b, node, target)};
+    if (!turns[0] && !turns[1])
+        return node;
+    Value *factors[2];
+    for (int i = 0; i < 2; i++) {
+        Value *x = node->operands.at[i];
+        factors[i] = turns[i] ? stored_transpose(b, lowering, x) : x;
+    }
+    Value *dot = build_dot(b, factors[0], factors[1], node->attributes->transpose_a != turns[0],
+                           node->attributes->transpose_b != turns[1]);
     return b->failed ? node : dot->node;
 }
 
@@ -72,7 +111,8 @@ static bool lower_node(Builder *b, Node *node, void *context) {
     if (node->primitive->decompose) {
         if (library_takes(node, lowering->target))
             return false;
-        return replace_with(node, node->primitive->decompose(b, with_columns_last(b, node)));
+        const Node *turned = with_factors_turned(b, node, lowering);
+        return replace_with(node, node->primitive->decompose(b, turned));
     }
     if (node->primitive != &prim_reduce || node->attributes->combiner != COMBINE_SUM)
         return false;
@@ -90,6 +130,7 @@ static bool lower_node(Builder *b, Node *node, void *context) {
 
 bool lower_products(Program *program, const Target *target, Error *error) {
     g_autoptr(Arena) arena = arena_create();
-    Lowering lowering = {target, count_uses(arena, program), program->value_count};
+    Lowering lowering = {target, count_uses(arena, program),
+                         ARENA_ARRAY(arena, Value *, program->value_count), program->value_count};
     return rewrite_region(program, program->main, lower_node, &lowering, error);
 }

@@ -78,3 +78,10 @@ void simplify_loops(Kernel *kernel, Bound *bounds, Dims *spans) {
     drop_unused_terms(kernel);
     merge_loops(kernel, bounds, spans);
 }
+
+int64_t count_iterations(const Dims *spans, unsigned loops) {
+    int64_t count = 1;
+    for (int loop = 0; loop < spans->rank; loop++)
+        count *= has_loop(loops, loop) ? spans->at[loop] : 1;
+    return count;
+}

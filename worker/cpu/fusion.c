@@ -10,7 +10,7 @@ static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
     Nest nest = nest_for(kernel, spans, host_machine());
     prepared->state =
         (void *)kernel_cache_request(job->kernels, arena, cpu_kernel_source(kernel, &nest));
-    prepared->scratch_bytes = nest.panel_bytes;
+    prepared->scratch_bytes = nest.panel.bytes;
     prepared->checks = kernel->checks;
     return true;
 }

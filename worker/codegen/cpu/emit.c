@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     Emitter e;
     bool *inner; // by term id: the innermost body needs it
+    bool *outer; // what follows the accumulation does
     LIST(Accumulator) accumulators;
 } Loops;
 
@@ -88,17 +89,17 @@ static void accumulate(Emitter *e, Accumulator *a) {
 }
 
 // Term by term across a few vectors, so that their long chains of arithmetic overlap.
-static void interleave(Loops *l) {
-    Emitter *e = &l->e;
+static void interleave(Emitter *e, const bool *wanted, bool late) {
     for (int t = 0; e->rows * e->vectors <= MOST_INTERLEAVED && t < e->kernel->terms.count; t++) {
         const Term *term = e->kernel->terms.at[t];
-        for (int i = 0; l->inner[t] && !term->late && i < count_points(e, term->loops); i++)
+        for (int i = 0; wanted[t] && term->late == late && i < count_points(e, term->loops); i++)
             emit_term(e, term, nth_point(e, term->loops, i));
     }
 }
 
 static void emit_body(Loops *l) {
-    interleave(l);
+    prefetch_in_tile(&l->e, l->inner);
+    interleave(&l->e, l->inner, false);
     for (int i = 0; i < l->accumulators.count; i++)
         if (l->accumulators.at[i].point.vector < l->e.vectors)
             accumulate(&l->e, &l->accumulators.at[i]);
@@ -148,26 +149,129 @@ static void finish_accumulators(Loops *l) {
     l->accumulators.count = 0;
 }
 
+static LLVMValueRef phi_of(Emitter *e, LLVMValueRef value, LLVMBasicBlockRef from) {
+    LLVMValueRef phi = LLVMBuildPhi(e->builder, LLVMTypeOf(value), "");
+    LLVMAddIncoming(phi, &value, &from, 1);
+    return phi;
+}
+
+// A loop over the tile's rows, whose body sees a tile of one row and nothing emitted before.
+static void for_each_row(Loops *l, void (*emit_row)(Loops *l, LLVMValueRef row)) {
+    Emitter *e = &l->e;
+    int64_t loop = e->nest->row_loop;
+    LLVMValueRef first = e->variables[loop];
+    Emitted *emitted = e->emitted;
+    int rows = e->rows;
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
+    LLVMBasicBlockRef body = LLVMAppendBasicBlockInContext(e->code.context, e->function, "row");
+    LLVMBuildBr(e->builder, body);
+
+    LLVMPositionBuilderAtEnd(e->builder, body);
+    LLVMValueRef row = phi_of(e, code_index(&e->code, 0), before);
+    e->variables[loop] = LLVMBuildAdd(e->builder, first, row, "");
+    e->emitted = ARENA_ARRAY(e->arena, Emitted, e->kernel->terms.count + e->kernel->stores.count);
+    e->rows = 1;
+    emit_row(l, row);
+    e->variables[loop] = first;
+    e->emitted = emitted;
+    e->rows = rows;
+
+    LLVMValueRef next = LLVMBuildNSWAdd(e->builder, row, code_index(&e->code, 1), "");
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(e->builder);
+    LLVMBasicBlockRef after = LLVMAppendBasicBlockInContext(e->code.context, e->function, "after");
+    LLVMValueRef more = LLVMBuildICmp(e->builder, LLVMIntSLT, next, code_index(&e->code, rows), "");
+    LLVMBuildCondBr(e->builder, more, body, after);
+    LLVMAddIncoming(row, &next, &last, 1);
+    LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
+static void prefetch_row(Loops *l, LLVMValueRef row G_GNUC_UNUSED) {
+    prefetch_epilogue(&l->e, l->inner);
+}
+
+// Where the `number`th accumulation of the kernel waits for a rolled epilogue.
+static LLVMValueRef finished_place(Emitter *e, const Term *term, int number, LLVMValueRef row,
+                                   int vector) {
+    const Nest *nest = e->nest;
+    LLVMValueRef at[] = {has_loop(term->loops, nest->row_loop) ? row : code_index(&e->code, 0),
+                         code_index(&e->code, number * nest->vectors + vector)};
+    return LLVMBuildGEP2(e->builder, LLVMGetElementType(LLVMGetAllocatedType(e->finished)),
+                         e->finished, at, 2, "");
+}
+
+static void emit_epilogue_row(Loops *l, LLVMValueRef row) {
+    Emitter *e = &l->e;
+    for (int t = 0, number = 0; t < e->kernel->terms.count; t++) {
+        const Term *term = e->kernel->terms.at[t];
+        for (int i = 0; term->kind == TERM_ACCUMULATE && i < count_points(e, term->loops); i++) {
+            LLVMTypeRef type = code_type(&e->code, term->dtype, lanes_along(e, term->loops));
+            *value_slot(e, term, (Point){0, i}) =
+                LLVMBuildLoad2(e->builder, type, finished_place(e, term, number, row, i), "");
+        }
+        number += term->kind == TERM_ACCUMULATE;
+    }
+    interleave(e, l->outer, true);
+    emit_stores(l, false);
+}
+
+static void emit_epilogue(Loops *l) {
+    Emitter *e = &l->e;
+    if (!e->nest->rolls_epilogue || e->rows == 1) {
+        emit_stores(l, false);
+        return;
+    }
+    for (int t = 0, number = 0; t < e->kernel->terms.count; t++) {
+        const Term *term = e->kernel->terms.at[t];
+        for (int i = 0; term->kind == TERM_ACCUMULATE && i < count_points(e, term->loops); i++) {
+            Point point = nth_point(e, term->loops, i);
+            LLVMValueRef row = code_index(&e->code, point.row);
+            LLVMBuildStore(e->builder, *value_slot(e, term, point),
+                           finished_place(e, term, number, row, point.vector));
+        }
+        number += term->kind == TERM_ACCUMULATE;
+    }
+    for_each_row(l, emit_epilogue_row);
+}
+
+// The accumulating loops, with a tile whose rows are those of a transposition, if it has any.
+static void fill_panel(Loops *l) {
+    Emitter *e = &l->e;
+    const Nest *nest = e->nest;
+    int rows = e->rows;
+    Nest filling = *nest;
+    filling.row_loop = nest->panel.transposing_loop;
+    filling.rows = nest->lanes;
+    e->nest = &filling;
+    e->packing = true;
+    emit_level(l, (int)nest->parallel_depth);
+    e->packing = false;
+    e->nest = nest;
+    e->rows = rows;
+    prefetch_after_packing(e);
+}
+
 // The code that runs with the loops before `level` open.
 static void emit_inside(Loops *l, int level) {
+    const Nest *nest = l->e.nest;
     int mark = l->e.undo.count;
-    bool accumulates = level == l->e.nest->parallel_depth;
-    if (l->e.nest->panel_term >= 0 && level == l->e.nest->panel_level) {
-        l->e.packing = true;
-        emit_level(l, (int)l->e.nest->parallel_depth);
-        l->e.packing = false;
-    }
-    if (level < l->e.nest->depth)
+    bool accumulates = level == nest->parallel_depth;
+    if (nest->panel.term >= 0 && level == nest->panel.level)
+        fill_panel(l);
+    if (level < nest->depth)
         hoist(l, level);
-    if (accumulates)
+    if (accumulates) {
+        if (nest->prefetches && l->e.rows > 1)
+            for_each_row(l, prefetch_row);
+        prefetch_before_tile(&l->e);
         start_accumulators(l);
-    if (level < l->e.nest->depth)
+    }
+    if (level < nest->depth)
         emit_level(l, level);
     else
         emit_body(l);
     if (accumulates) {
         finish_accumulators(l);
-        emit_stores(l, false);
+        emit_epilogue(l);
     }
     forget_since(&l->e, mark);
 }
@@ -184,12 +288,6 @@ static void emit_iteration(Loops *l, int level, LLVMValueRef variable) {
         emit_packing(e);
         forget_since(e, mark);
     }
-}
-
-static LLVMValueRef phi_of(Emitter *e, LLVMValueRef value, LLVMBasicBlockRef from) {
-    LLVMValueRef phi = LLVMBuildPhi(e->builder, LLVMTypeOf(value), "");
-    LLVMAddIncoming(phi, &value, &from, 1);
-    return phi;
 }
 
 static LLVMValueRef lanes_below(Emitter *e, LLVMValueRef count) {
@@ -266,7 +364,7 @@ static LLVMValueRef emit_bound(Emitter *e, Bound bound, int end) {
 static void emit_bounded_level(Loops *l, int level, int64_t tile) {
     Emitter *e = &l->e;
     int64_t loop = e->nest->order[level];
-    LLVMValueRef start = emit_bound(e, e->nest->bounds[loop], 0);
+    LLVMValueRef start = e->starts[loop];
     LLVMValueRef end = emit_bound(e, e->nest->bounds[loop], 1);
     LLVMValueRef spare = LLVMBuildURem(e->builder, LLVMBuildSub(e->builder, end, start, ""),
                                        code_index(&e->code, tile), "");
@@ -292,7 +390,7 @@ static void emit_stretch(Loops *l, int level, int64_t tile, int64_t first, int64
                      code_constant(&e->code, DTYPE_BOOL, (Scalar){.bits = verdict == VERDICT_TRUE},
                                    lanes_along(e, term->loops)));
     }
-    bool unrolls = level == e->nest->depth - 1 && level >= e->nest->parallel_depth;
+    bool unrolls = level == e->nest->depth - 1 && level >= e->nest->parallel_depth && !e->packing;
     if (end - first > (unrolls ? MOST_UNROLLED : 1))
         emit_loop(l, level, code_index(&e->code, first * tile), code_index(&e->code, end * tile),
                   tile, false);
@@ -344,6 +442,20 @@ static bool *find_inner_terms(Arena *arena, const Kernel *k) {
     return inner;
 }
 
+static bool *find_outer_terms(Arena *arena, const Kernel *k) {
+    bool *outer = ARENA_ARRAY(arena, bool, k->terms.count);
+    for (int s = 0; s < k->stores.count; s++)
+        if (!store_is_inner(k, &k->stores.at[s]))
+            mark_store_terms(&k->stores.at[s], outer);
+    for (int t = k->terms.count - 1; t >= 0; t--) {
+        const Term *inputs[MAX_TERM_INPUTS];
+        bool needed = outer[t] && k->terms.at[t]->kind != TERM_ACCUMULATE;
+        for (int i = needed ? term_inputs(k->terms.at[t], inputs) : 0; i > 0; i--)
+            outer[inputs[i - 1]->id] = true;
+    }
+    return outer;
+}
+
 // The buffers, and after them a slot for guarded accesses that are not wanted.
 static void emit_entry(Emitter *e, const char *name) {
     LLVMContextRef context = e->code.context;
@@ -362,27 +474,23 @@ static void emit_entry(Emitter *e, const char *name) {
     LLVMTypeRef widest =
         LLVMArrayType2(code_type(&e->code, DTYPE_I64, 1), (uint64_t)e->nest->lanes);
     e->buffers[count] = LLVMBuildAlloca(e->builder, widest, "unwanted");
+    LLVMTypeRef row = LLVMArrayType2(code_type(&e->code, DTYPE_I64, (int)e->nest->lanes),
+                                     MAX_TILE / (uint64_t)e->nest->rows);
+    e->finished =
+        LLVMBuildAlloca(e->builder, LLVMArrayType2(row, (uint64_t)e->nest->rows), "finished");
+    e->tiles_begun = LLVMBuildAlloca(e->builder, code_type(&e->code, DTYPE_I64, 1), "tiles");
+    for (int level = 0; level < e->nest->depth; level++) {
+        int64_t loop = e->nest->order[level];
+        e->starts[loop] = has_loop(e->kernel->bounded, loop)
+                              ? emit_bound(e, e->nest->bounds[loop], 0)
+                              : code_index(&e->code, 0);
+    }
     for (int i = 0; i < count; i++) {
         LLVMValueRef at = code_index(&e->code, i);
         LLVMValueRef entry = LLVMBuildGEP2(
             e->builder, pointer, LLVMGetParam(e->function, PARAMETER_BUFFERS), &at, 1, "");
         e->buffers[i] = LLVMBuildLoad2(e->builder, pointer, entry, "buffer");
     }
-}
-
-// The panel begins with the first line of the outermost accumulating loop's range.
-static LLVMValueRef emit_panel_origin(Emitter *e) {
-    const Nest *nest = e->nest;
-    LLVMValueRef panel = LLVMGetParam(e->function, PARAMETER_PANEL);
-    if (nest->panel_term < 0 || !(e->kernel->accumulating & e->kernel->bounded))
-        return panel;
-    Bound bound = nest->bounds[nest->order[nest->parallel_depth]];
-    bound.scale *= -nest->lanes * nest->vectors;
-    for (int64_t level = nest->parallel_depth + 1; level < nest->depth; level++)
-        bound.scale *= e->kernel->extents.at[nest->order[level]];
-    LLVMValueRef offset = emit_bound(e, bound, 0);
-    DType dtype = stored_dtype(e->kernel->terms.at[nest->panel_term]->dtype);
-    return LLVMBuildGEP2(e->builder, code_type(&e->code, dtype, 1), panel, &offset, 1, "");
 }
 
 static LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, const void *nest,
@@ -399,9 +507,9 @@ static LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, c
               .rows = 1,
               .vectors = 1,
               .emitted = ARENA_ARRAY(arena, Emitted, kernel->terms.count + kernel->stores.count)},
-        .inner = find_inner_terms(arena, kernel)};
+        .inner = find_inner_terms(arena, kernel),
+        .outer = find_outer_terms(arena, kernel)};
     emit_entry(&loops.e, name);
-    loops.e.panel_origin = emit_panel_origin(&loops.e);
     emit_inside(&loops, 0);
     LLVMBuildRetVoid(code.builder);
     LLVMDisposeBuilder(code.builder);

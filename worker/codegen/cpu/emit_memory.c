@@ -118,22 +118,16 @@ static void write_lanes(Emitter *e, const Access *access, LLVMValueRef x) {
               2, arguments, 4);
 }
 
-static LLVMValueRef pointer_past(Emitter *e, const Term *term, int64_t offset) {
-    DType dtype = stored_dtype(term->dtype);
-    LLVMValueRef origin = emit_origin(e, &term->affine, &e->emitted[term->id]);
-    return advance(e, dtype, advance(e, dtype, e->buffers[term->buffer], origin),
+LLVMValueRef emit_pointer(Emitter *e, DType dtype, int buffer, LLVMValueRef origin,
+                          int64_t offset) {
+    dtype = stored_dtype(dtype);
+    return advance(e, dtype, advance(e, dtype, e->buffers[buffer], origin),
                    code_index(&e->code, offset));
 }
 
-// The processor does not foresee a walk down the columns of a matrix.
-static void prefetch(Emitter *e, const Term *term, int64_t offset) {
-    LLVMTypeRef int32 = code_type(&e->code, DTYPE_I32, 1);
-    LLVMValueRef reading = LLVMConstInt(int32, 0, false);
-    LLVMValueRef nearest_cache = LLVMConstInt(int32, 3, false);
-    LLVMValueRef data = LLVMConstInt(int32, 1, false);
-    LLVMValueRef arguments[] = {pointer_past(e, term, offset), reading, nearest_cache, data};
-    code_call(&e->code, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, 1, arguments,
-              4);
+static LLVMValueRef pointer_past(Emitter *e, const Term *term, int64_t offset) {
+    LLVMValueRef origin = emit_origin(e, &term->affine, &e->emitted[term->id]);
+    return emit_pointer(e, term->dtype, term->buffer, origin, offset);
 }
 
 // `count` neighbouring elements from `offset` past the load's own, as the first of `lanes`.
@@ -178,14 +172,13 @@ static void exchange_blocks(Emitter *e, LLVMValueRef *rows, int lanes, int gap) 
 static LLVMValueRef read_transposed(Emitter *e, const Term *term, Point point) {
     int lanes = (int)e->nest->lanes;
     int64_t first = point_offset(e, &term->affine, (Point){0, point.vector});
+    int64_t step = term->affine.steps[e->nest->vector_loop];
     LLVMValueRef rows[MAX_LANES] = {0};
     for (int lane = 0; lane < lanes; lane++)
-        rows[lane] = read_run(e, term, first + lane * term->affine.steps[e->nest->vector_loop],
-                              e->rows, lanes);
-    for (int lane = 0; lane < lanes; lane++)
-        prefetch(e, term,
-                 first +
-                     (lane + PREFETCHED_TILES * lanes) * term->affine.steps[e->nest->vector_loop]);
+        rows[lane] = read_run(e, term, first + lane * step, e->rows, lanes);
+    // The processor does not foresee a walk down the columns of a matrix.
+    for (int lane = 0; lane < lanes && !e->packing; lane++)
+        emit_prefetch(e, pointer_past(e, term, first + (lane + PREFETCHED_TILES * lanes) * step));
     for (int gap = 1; gap < lanes; gap *= 2)
         exchange_blocks(e, rows, lanes, gap);
     for (int row = 0; row < e->rows; row++)
@@ -193,34 +186,46 @@ static LLVMValueRef read_transposed(Emitter *e, const Term *term, Point point) {
     return rows[point.row];
 }
 
-// The panel has a line, as wide as a whole tile, for each point of the accumulating loops.
-static Access locate_in_panel(Emitter *e, DType dtype, int vector) {
+LLVMValueRef emit_panel_line(Emitter *e, int64_t scale) {
     const Nest *nest = e->nest;
-    Affine line = {0};
-    int64_t step = nest->lanes * nest->vectors;
-    for (int64_t level = nest->depth - 1; level >= nest->parallel_depth; level--) {
-        line.steps[nest->order[level]] = step;
-        step *= e->kernel->extents.at[nest->order[level]];
+    LLVMValueRef line = code_index(&e->code, 0);
+    for (int64_t level = nest->parallel_depth; level < nest->depth; level++) {
+        int64_t loop = nest->order[level];
+        LLVMValueRef count = LLVMBuildSub(e->builder, e->variables[loop], e->starts[loop], "");
+        LLVMValueRef step = code_index(&e->code, nest->panel.steps[loop] * scale);
+        line = LLVMBuildAdd(e->builder, line, LLVMBuildMul(e->builder, count, step, ""), "");
     }
+    return line;
+}
+
+// While a panel is filled, the rows of a tile are successive lines.
+static Access locate_in_panel(Emitter *e, DType dtype, Point point) {
+    const Nest *nest = e->nest;
+    int64_t width = nest->lanes * nest->vectors;
+    if (!e->panel.origin)
+        remember(e, &e->panel.origin, emit_panel_line(e, width));
     Access access = {stored_dtype(dtype), (int)nest->lanes};
-    access.pointer = advance(e, access.dtype, e->panel_origin, emit_origin(e, &line, &e->panel));
     access.pointer =
-        advance(e, access.dtype, access.pointer, code_index(&e->code, vector * nest->lanes));
+        advance(e, access.dtype, LLVMGetParam(e->function, PARAMETER_PANEL), e->panel.origin);
+    access.pointer = advance(e, access.dtype, access.pointer,
+                             code_index(&e->code, point.row * width + point.vector * nest->lanes));
     return access;
 }
 
 void emit_packing(Emitter *e) {
-    const Term *term = e->kernel->terms.at[e->nest->panel_term];
-    for (int vector = 0; vector < e->vectors; vector++) {
-        Access access = locate_in_panel(e, term->dtype, vector);
-        write_lanes(e, &access, emit_load(e, term, (Point){0, vector}));
+    const Term *term = e->kernel->terms.at[e->nest->panel.term];
+    int rows = e->nest->row_loop == NO_LOOP ? 1 : e->rows;
+    for (int i = 0; i < rows * e->vectors; i++) {
+        Point point = {i % rows, i / rows};
+        Access access = locate_in_panel(e, term->dtype, point);
+        write_lanes(e, &access, emit_term(e, term, point));
     }
 }
 
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {
     const Nest *nest = e->nest;
-    if (term->id == nest->panel_term && !e->packing) {
-        Access access = locate_in_panel(e, term->dtype, point.vector);
+    if (term->id == nest->panel.term && !e->packing) {
+        Access access = locate_in_panel(e, term->dtype, (Point){0, point.vector});
         return read_lanes(e, &access, term->dtype);
     }
     if (lanes_along(e, term->loops) > 1 && !mask_at(e, point)) {

@@ -1,4 +1,4 @@
-// The state that the three parts of the CPU's emitter share: loops, terms and memory.
+// The state that the parts of the CPU's emitter share: loops, terms, memory and prefetching.
 #pragma once
 
 #include "worker/codegen/arithmetic.h"
@@ -31,9 +31,15 @@ typedef struct {
     int vectors;
     LLVMValueRef mask; // of its last vector, or NULL if that is full
 
-    bool packing;              // the panel is being filled
-    LLVMValueRef panel_origin; // where its line 0 would lie
+    LLVMValueRef starts[MAX_RANK]; // of the loops' ranges
+    LLVMValueRef finished;         // room for a tile's accumulations, if the epilogue is rolled
+
+    bool packing; // the panel is being filled
     Emitted panel;
+    LLVMValueRef tiles_begun; // where their number is kept, since the panel was filled
+    LLVMValueRef lines_ahead; // of the next panel, that earlier tiles have fetched; in fixed point
+    LLVMValueRef next_source; // of the next panel's first line
+
     Emitted *emitted;          // by term id, and then for each store
     LIST(LLVMValueRef *) undo; // what to forget when a loop closes
 } Emitter;
@@ -74,3 +80,20 @@ void emit_store(Emitter *e, int store, Point point);
 
 // Copies the tile's part of the panelled load into the panel.
 void emit_packing(Emitter *e);
+
+// The element of a buffer that an address without a dynamic part gives at `offset` past the tile's
+// first point.
+LLVMValueRef emit_pointer(Emitter *e, DType dtype, int buffer, LLVMValueRef origin, int64_t offset);
+
+// The number of the panel's line that goes with the open accumulating loops, times `scale`.
+LLVMValueRef emit_panel_line(Emitter *e, int64_t scale);
+
+void emit_prefetch(Emitter *e, LLVMValueRef pointer);
+
+// A product's arithmetic hides the wait for what comes next. These go after a panel is filled,
+// before each row of a tile is accumulated, before a tile is, and in the innermost body. `inner`
+// says, by id, which terms that body needs.
+void prefetch_after_packing(Emitter *e);
+void prefetch_epilogue(Emitter *e, const bool *inner);
+void prefetch_before_tile(Emitter *e);
+void prefetch_in_tile(Emitter *e, const bool *inner);

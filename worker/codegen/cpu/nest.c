@@ -1,6 +1,7 @@
 #include "worker/codegen/cpu/nest.h"
 
 #include "common/base/numbers.h"
+#include "worker/codegen/cpu/panel.h"
 
 #include <math.h>
 
@@ -8,9 +9,8 @@ enum {
     MOST_TILE_TERMS = 320, // bounds the code of one tile
     MOST_ROWS = 12,
     LONGEST_SHORT_STEP = 4,
-    LEAST_PANEL_ROWS = 24,
-    LEAST_PANELLED_BYTES = 192 * 1024, // less stays in the second-level cache however it lies
-    MOST_PANEL_BYTES = 2 * 1024 * 1024,
+    MOST_UNROLLED_EPILOGUE_TERMS = 4,
+    LEAST_PREFETCHING_DEPTH = 96, // a shallower tile ends before memory answers
     PRODUCT_VECTORS = 4,
     LATENCY_CHAINS = 8, // independent accumulators that keep the arithmetic units busy
 };
@@ -98,6 +98,8 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
             term->kind == TERM_LOAD ? access_cost(&term->affine, loop, lanes) : term->loops != 0;
         if (has_short_step(term, loop) || transposing_loop(k, term, loop) != NO_LOOP)
             each = MIN(each, SHUFFLED_LOAD_COST);
+        if (term->kind == TERM_LOAD)
+            each = MIN(each, transposing_panel_cost(k, spans, term, loop));
         cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
         if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
             horizontal += HORIZONTAL_COST * frequency(k, spans, 0);
@@ -171,6 +173,23 @@ static bool choose_square_tile(const Kernel *k, const Dims *spans, Nest *nest) {
     return true;
 }
 
+// Rows run along the innermost loop that lets them share loads, if there is one.
+static void choose_row_loop(const Kernel *k, const Dims *spans, Nest *nest) {
+    for (int level = (int)nest->parallel_depth - 1; level >= 0 && !nest->is_product; level--) {
+        int loop = (int)nest->order[level];
+        nest->is_product =
+            loop != nest->vector_loop && spans->at[loop] > 1 && rows_share_loads(k, nest, loop);
+        if (nest->is_product || (nest->row_loop == NO_LOOP && loop != nest->vector_loop))
+            nest->row_loop = loop;
+    }
+}
+
+// A deep product takes a narrower tile, for the sake of its panel.
+static int64_t product_vectors(const Kernel *k, const Dims *spans, const Machine *machine) {
+    int64_t most = PRODUCT_VECTORS * machine->vector_registers / 32;
+    return CLAMP(widest_cached_panel(k, spans) / machine->vector_bytes, 2, most);
+}
+
 static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
     int accumulators = 0;
     int inner_terms = 1;
@@ -187,19 +206,16 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
         nest->vectors = even_tile(available, CLAMP(points, 1, 4), vectors_bounded);
         return;
     }
-    bool shares = false;
-    for (int level = (int)nest->parallel_depth - 1; level >= 0 && !shares; level--) {
-        int loop = (int)nest->order[level];
-        shares =
-            loop != nest->vector_loop && spans->at[loop] > 1 && rows_share_loads(k, nest, loop);
-        if (shares || (nest->row_loop == NO_LOOP && loop != nest->vector_loop))
-            nest->row_loop = loop;
-    }
+    choose_row_loop(k, spans, nest);
+    bool shares = nest->is_product;
+    nest->rolls_epilogue =
+        shares && !k->running && k->terms.count - inner_terms > MOST_UNROLLED_EPILOGUE_TERMS;
+    if (nest->rolls_epilogue)
+        points = MAX(1, MOST_TILE_TERMS / inner_terms);
     int64_t room =
         (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);
     points = CLAMP(room, 1, points);
-    int64_t most_vectors =
-        shares ? MIN(points, PRODUCT_VECTORS * machine->vector_registers / 32) : points;
+    int64_t most_vectors = shares ? MIN(points, product_vectors(k, spans, machine)) : points;
     if (has_loop(k->accumulating, nest->vector_loop))
         most_vectors = CLAMP(available / 4, 1, MIN(most_vectors, shares ? 2 : 4));
     nest->vectors = even_tile(available, most_vectors, vectors_bounded);
@@ -210,56 +226,8 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
         nest->row_loop = NO_LOOP;
 }
 
-static int64_t count_iterations(const Dims *spans, unsigned loops) {
-    int64_t count = 1;
-    for (int loop = 0; loop < spans->rank; loop++)
-        count *= has_loop(loops, loop) ? spans->at[loop] : 1;
-    return count;
-}
-
-static bool wants_panel(const Kernel *k, const Dims *spans, const Nest *nest, const Term *term) {
-    if (term->kind != TERM_LOAD || term->guard || term->affine.dynamic ||
-        !has_loop(term->loops, nest->vector_loop) || (k->accumulating & ~term->loops))
-        return false;
-    int64_t column_bytes = count_iterations(spans, k->accumulating) * dtype_bytes(term->dtype);
-    int64_t width = nest->lanes * nest->vectors;
-    return count_iterations(spans, ~term->loops) >= LEAST_PANEL_ROWS &&
-           spans->at[nest->vector_loop] > width &&
-           column_bytes * spans->at[nest->vector_loop] > LEAST_PANELLED_BYTES &&
-           column_bytes * width <= MOST_PANEL_BYTES;
-}
-
-// The loops that the panel does not depend on go inside those that it does. Of the accumulating
-// loops, the outermost may be bounded, as when workers split a product's depth.
-static void choose_panel(const Kernel *k, const Dims *spans, Nest *nest) {
-    if (!k->accumulating || k->running || has_loop(k->accumulating, nest->vector_loop) ||
-        (k->accumulating & k->bounded & ~(1U << nest->order[nest->parallel_depth])))
-        return;
-    for (int t = 0; t < k->terms.count && nest->panel_term < 0; t++)
-        if (wants_panel(k, spans, nest, k->terms.at[t]))
-            nest->panel_term = t;
-    if (nest->panel_term < 0)
-        return;
-    const Term *term = k->terms.at[nest->panel_term];
-    int level = 0;
-    for (int inside = 0; inside < 2; inside++) {
-        nest->panel_level = level;
-        for (int loop = 0; loop < spans->rank; loop++)
-            if (k->extents.at[loop] > 1 && !has_loop(k->accumulating, loop) &&
-                has_loop(term->loops, loop) != inside)
-                nest->order[level++] = loop;
-    }
-    nest->panel_bytes = count_iterations(spans, k->accumulating) * nest->lanes * nest->vectors *
-                        dtype_bytes(term->dtype);
-}
-
 Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
-    Nest nest = {.vector_loop = NO_LOOP,
-                 .lanes = 1,
-                 .vectors = 1,
-                 .row_loop = NO_LOOP,
-                 .rows = 1,
-                 .panel_term = -1};
+    Nest nest = {.vector_loop = NO_LOOP, .lanes = 1, .vectors = 1, .row_loop = NO_LOOP, .rows = 1};
     simplify_loops(kernel, nest.bounds, &spans);
     for (int accumulating = 0; accumulating < 2; accumulating++) {
         nest.parallel_depth = nest.depth;
@@ -272,5 +240,8 @@ Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
     if (!choose_square_tile(kernel, &spans, &nest))
         choose_tile(kernel, &spans, machine, &nest);
     choose_panel(kernel, &spans, &nest);
+    nest.prefetches = nest.is_product && nest.row_loop != NO_LOOP && nest.vector_loop != NO_LOOP &&
+                      !has_loop(kernel->accumulating, nest.vector_loop) &&
+                      count_iterations(&spans, kernel->accumulating) >= LEAST_PREFETCHING_DEPTH;
     return nest;
 }

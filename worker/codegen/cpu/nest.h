@@ -6,8 +6,24 @@
 #include "worker/codegen/loops.h"
 
 enum {
-    MAX_TILE = 32, // rows times vectors
+    MAX_TILE = 64, // rows times vectors
 };
+
+// A load that many rows share is first copied into a dense panel, a tile's width at a time. The
+// panel has a line for each point of the accumulating loops.
+typedef struct {
+    int64_t term;            // the load's id, or -1 for no panel
+    int64_t level;           // the loops before this one are open while it is filled
+    int64_t steps[MAX_RANK]; // in lines, by loop
+    int64_t lines;
+    int64_t bytes;
+    int64_t transposing_loop; // along which the source lies, if not along the vectors; or NO_LOOP
+
+    // The tiles that read one panel meanwhile fetch the source of the next, as runs of a line's
+    // size.
+    int64_t tiles;
+    int64_t run_step; // in elements; 0 if the source is not so regular
+} Panel;
 
 // Plain integers throughout, so that its bytes can be hashed.
 typedef struct {
@@ -20,11 +36,10 @@ typedef struct {
     int64_t row_loop;
     int64_t rows;
     Bound bounds[MAX_RANK]; // by loop
-
-    // A load that many rows share is first copied into a dense panel, a tile's width at a time.
-    int64_t panel_term;  // its id, or -1
-    int64_t panel_level; // the loops before this one are open then
-    int64_t panel_bytes;
+    int64_t is_product;     // a tile's rows share loads
+    int64_t rolls_epilogue; // what follows the accumulation is a loop over the tile's rows
+    int64_t prefetches;     // for the epilogue and the next tile
+    Panel panel;
 } Nest;
 
 // Drops the kernel's unused terms and merges its contiguous loops, and then schedules it. `spans`
