@@ -31,6 +31,7 @@ static const Pass preparing[] = {
     {"prune", prune},
     {"winograd", NULL, use_winograd, 1U << DEVICE_CPU},
     {"lower-products", NULL, lower_products},
+    {"reshape-images", reshape_images, NULL, 1U << DEVICE_CPU},
     {"shape-products", NULL, shape_cuda_products, 1U << DEVICE_CUDA},
     {"fix-order", NULL, fix_reduction_order},
     {"prune", prune},

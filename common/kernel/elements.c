@@ -106,9 +106,7 @@ void elements_store(Elements *elements, int buffer, const Index *index, const Te
     LIST_PUSH(elements->kernel->arena, &elements->kernel->stores, store);
 }
 
-Kernel *kernel_of_fusion(Arena *arena, const Node *fusion, const Dims *strides, const Box *ranges,
-                         bool combining) {
-    const Region *region = fusion->regions.at[0];
+static Kernel *kernel_with_loops(Arena *arena, const Node *fusion) {
     Kernel *k = kernel_create(arena);
     k->extents = fusion->attributes->shape;
     for (int i = 0; i < fusion->attributes->axes.rank; i++)
@@ -118,22 +116,51 @@ Kernel *kernel_of_fusion(Arena *arena, const Node *fusion, const Dims *strides, 
         if (is_cut(cuts[i]) && cuts[i].label < k->extents.rank && k->extents.at[cuts[i].label] > 1)
             k->bounded |= 1U << cuts[i].label;
     k->buffer_count = fusion->operands.count + fusion->results.count;
-    g_autoptr(GHashTable) known = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
-    Elements elements = {k, strides, combining, known, ranges, fusion_lookup(fusion)};
+    return k;
+}
+
+// `offsets` are added to the index of each result that covers all the loops.
+static void store_results(Elements *elements, const Node *fusion, const Dims *offsets) {
+    const Region *region = fusion->regions.at[0];
+    Kernel *k = elements->kernel;
     for (int i = 0; i < region->results.count; i++) {
         const Value *result = region->results.at[i];
         int buffer = fusion->operands.count + i;
         if (result->node && result->node->primitive->class == CLASS_ACCUMULATE) {
-            result->node->primitive->accumulate(&elements, result->node, buffer);
+            result->node->primitive->accumulate(elements, result->node, buffer);
             continue;
         }
         bool follows = result->type.shape.rank < k->extents.rank;
         Index index = index_of_loops(k, follows ? k->accumulating : 0);
-        for (int axis = 0; axis < index.rank; axis++)
+        for (int axis = 0; axis < index.rank; axis++) {
+            index.at[axis].constant += offsets->at[axis];
             if (result->type.shape.at[axis] == 1) // it may be an accumulated axis that is kept
                 index.at[axis] = (Affine){0};
-        elements_store(&elements, buffer, &index, element_of(&elements, result, &index),
+        }
+        elements_store(elements, buffer, &index, element_of(elements, result, &index),
                        COMBINE_NONE);
     }
+}
+
+Kernel *kernel_of_fusion(Arena *arena, const Node *fusion, const Dims *strides, const Box *ranges,
+                         bool combining) {
+    Kernel *k = kernel_with_loops(arena, fusion);
+    g_autoptr(GHashTable) known = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+    Elements elements = {k, strides, combining, known, ranges, fusion_lookup(fusion)};
+    store_results(&elements, fusion, &(Dims){0});
+    return k;
+}
+
+Kernel *kernel_unrolled(Arena *arena, const Node *fusion, const Dims *strides, unsigned loops) {
+    Kernel *k = kernel_with_loops(arena, fusion);
+    Dims copies = k->extents;
+    for (int loop = 0; loop < copies.rank; loop++)
+        (loops >> loop & 1 ? &k->extents : &copies)->at[loop] = 1;
+    g_autoptr(GHashTable) known = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+    Elements elements = {k, strides, .known = known};
+    Dims copy = dims_filled(copies.rank, 0);
+    do
+        store_results(&elements, fusion, &copy);
+    while (dims_advance(&copy, &copies));
     return k;
 }

@@ -24,6 +24,11 @@ struct Elements {
 Kernel *kernel_of_fusion(Arena *arena, const Node *fusion, const Dims *strides, const Box *ranges,
                          bool combining);
 
+// Likewise for a fusion that neither accumulates nor looks up, but with stores of its own for each
+// iteration of the loops that have a bit in `loops`. Those must not be cut, and are left with an
+// extent of 1.
+Kernel *kernel_unrolled(Arena *arena, const Node *fusion, const Dims *strides, unsigned loops);
+
 // The rest is for descriptors.
 const Term *element_of(Elements *elements, const Value *value, const Index *index);
 

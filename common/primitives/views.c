@@ -44,9 +44,7 @@ static void relate_reshape(const Node *node, DimRule *rule) {
 }
 
 // For each axis of the result, the operand's axis that it is a part of. False if one spans two.
-static bool find_parents(const Node *node, Dims *parents) {
-    Dims from = operand_type(node, 0).shape;
-    Dims to = node_result(node)->type.shape;
+static bool find_parents(Dims from, Dims to, Dims *parents) {
     *parents = dims_filled(to.rank, -1);
     int r = 0;
     for (int axis = 0; axis < from.rank; axis++) {
@@ -61,16 +59,21 @@ static bool find_parents(const Node *node, Dims *parents) {
     return true;
 }
 
-bool reshape_is_affine(const Node *node) {
+bool shapes_only_split(Dims from, Dims to) {
     Dims parents;
-    return node->primitive == &prim_reshape && find_parents(node, &parents);
+    return find_parents(from, to, &parents);
+}
+
+bool reshape_is_affine(const Node *node) {
+    return node->primitive == &prim_reshape &&
+           shapes_only_split(operand_type(node, 0).shape, node_result(node)->type.shape);
 }
 
 static const Term *reshape_element(Elements *elements, const Node *node, const Index *index) {
     Kernel *k = elements->kernel;
     Dims to = node_result(node)->type.shape;
     Dims parents;
-    find_parents(node, &parents);
+    find_parents(operand_type(node, 0).shape, to, &parents);
     Index inner = {.rank = operand_type(node, 0).shape.rank, .guard = index->guard};
     for (int r = 0; r < to.rank; r++) {
         if (parents.at[r] >= 0 && to.at[r] > 1) {

@@ -11,6 +11,10 @@ bool use_winograd(Program *program, const Target *target, Error *error);
 // every sum of a product, into sum_products. For a GPU, large gradients of filters become dots.
 bool lower_products(Program *program, const Target *target, Error *error);
 
+// Moves reshapes that merge axes past the elementwise work that follows them, and pads images with
+// few channels as rows of elements. No bit changes.
+bool reshape_images(Program *program, Error *error);
+
 // Gives the products that are left the form that cuBLAS and cuDNN take: 16-bit factors as they
 // are, and convolutions with two or three axes, even padding and a transposed filter.
 bool shape_cuda_products(Program *program, const Target *target, Error *error);

@@ -27,23 +27,6 @@ enum {
     LEAST_TILES_FOR_CHANGING_FILTER = 256,
 };
 
-static const float INPUT_FACTORS[2][POINTS] = {{0.5F, 0.5F, 0.5F, 0.5F},
-                                               {-0.5F, 0.5F, -0.5F, -0.5F}};
-static const float OUTPUT_FACTORS[TILE][TAPS] = {{1, 1, 1}, {1, -1, 1}};
-
-// The outer product of two rows of factors, along two axes of `shape`.
-static Value *spread_factors(Builder *b, const float *down, const float *across, Dims shape,
-                             Dims axes) {
-    Type type = {DTYPE_F32, dims_pick(shape, axes)};
-    Tensor *table = b->failed ? NULL : tensor_create(b->program->arena, type, b->error);
-    if (!table)
-        return build_failure(b, ERROR_EXHAUSTED, "there is no memory for a constant");
-    int64_t count = dims_product(dims_slice(type.shape, 0, axes.rank / 2));
-    for (int64_t i = 0; i < count * count; i++)
-        ((float *)table->data)[i] = down[i / count] * across[i % count];
-    return build_broadcast(b, build_constant(b, table), shape, axes);
-}
-
 static Value *transform_taps(Builder *b, Value *filter, int axis) {
     Value *g[TAPS];
     for (int i = 0; i < TAPS; i++)
@@ -63,12 +46,12 @@ static Value *transform_filter(Builder *b, Value *filter) {
 
 // Point 2u + v combines d[2u + v] with its partner, d[2 - u]. This gives one of the two along each
 // axis, over [N, tile, tile, u, v, u, v, C].
-static Value *pick_inputs(Builder *b, Value *windows, const int is_partner[2], Dims shape) {
+static Value *pick_inputs(Builder *b, Value *windows, Dims is_partner, Dims shape) {
     Dims starts = dims_filled(6, 0), strides = dims_filled(6, 1), sizes = shape_of(windows);
     Dims axes = DIMS(0, 1, 2);
     for (int i = 0; i < 2; i++) {
-        axes = dims_join(axes, is_partner[i] ? DIMS(3 + 2 * i) : DIMS(3 + 2 * i, 4 + 2 * i));
-        if (is_partner[i]) {
+        axes = dims_join(axes, is_partner.at[i] ? DIMS(3 + 2 * i) : DIMS(3 + 2 * i, 4 + 2 * i));
+        if (is_partner.at[i]) {
             starts.at[3 + i] = sizes.at[3 + i] = 2;
             strides.at[3 + i] = -1;
         }
@@ -78,7 +61,24 @@ static Value *pick_inputs(Builder *b, Value *windows, const int is_partner[2], D
     return build_broadcast(b, build_reshape(b, picked, dims_pick(shape, axes)), shape, axes);
 }
 
-// [16, N * tile * tile, C]
+// x + y where the condition holds, and x - y elsewhere. Conditions are on short loops, which a
+// kernel writes out.
+static Value *add_or_subtract(Builder *b, Value *x, Value *y, Value *adds) {
+    Value *sign = build_select(b, adds, build_like(b, x, 1), build_like(b, x, -1));
+    return build(b, &prim_fma, NULL, VALUES(y, sign, x));
+}
+
+static Value *count_along(Builder *b, const Value *x, int axis) {
+    return build_iota(b, (Type){DTYPE_I32, shape_of(x)}, axis);
+}
+
+// `u` is that axis, and v is the next. Only point 1 is a sum.
+static Value *join_partners(Builder *b, Value *own, Value *partner, int u) {
+    return add_or_subtract(b, own, partner,
+                           build_less(b, count_along(b, own, u), count_along(b, own, u + 1)));
+}
+
+// [16, N * tile * tile, C], stored with each tile's points together.
 static Value *transform_input(Builder *b, Value *x, Sliding sliding, Dims tiles) {
     for (int i = 0; i < 2; i++)
         sliding.high.at[i] += TILE * tiles.at[i] - sliding.output.at[i];
@@ -86,34 +86,40 @@ static Value *transform_input(Builder *b, Value *x, Sliding sliding, Dims tiles)
     sliding.strides = DIMS(TILE, TILE);
     Value *windows = build_move_axis(b, build_windows(b, x, build_like(b, x, 0), &sliding), 3, 5);
     Dims shape = framed(extent_of(x, 0), dims_join(tiles, DIMS(2, 2, 2, 2)), extent_of(x, -1));
-    Value *sum = NULL;
-    for (int term = 0; term < 4; term++) {
-        int is_partner[] = {term / 2, term % 2};
-        Value *d = pick_inputs(b, windows, is_partner, shape);
-        Value *factors = spread_factors(b, INPUT_FACTORS[is_partner[0]],
-                                        INPUT_FACTORS[is_partner[1]], shape, DIMS(3, 4, 5, 6));
-        sum = sum ? build(b, &prim_fma, NULL, VALUES(d, factors, sum))
-                  : build_multiply(b, d, factors);
+    Value *rows[2];
+    for (int down = 0; down < 2; down++) {
+        Value *d[2];
+        for (int across = 0; across < 2; across++)
+            d[across] = build_times(b, pick_inputs(b, windows, DIMS(down, across), shape), 0.25);
+        rows[down] = join_partners(b, d[0], d[1], 5);
     }
-    Dims rows =
-        DIMS(extent_of(x, 0) * dims_product(tiles), (int64_t)POINTS * POINTS, extent_of(x, -1));
-    return build_transpose(b, build_reshape(b, sum, rows), DIMS(1, 0, 2));
+    Dims stored = DIMS(shape.at[0] * dims_product(tiles), (int64_t)POINTS * POINTS, shape.at[7]);
+    return build_move_axis(b, build_reshape(b, join_partners(b, rows[0], rows[1], 3), stored), 1,
+                           0);
 }
 
-// From [16, N * tile * tile, O], by a sum over [N, tile, place, tile, place, tap, tap, O].
+// Place p of a tile takes the points from p on, and subtracts the second if p is 1.
+static Value *join_points(Builder *b, Value *const m[TAPS], int place_axis) {
+    Value *is_first = build_is(b, count_along(b, m[0], place_axis), 0);
+    return build_add(b, add_or_subtract(b, m[0], m[1], is_first), m[2]);
+}
+
+// From [16, N * tile * tile, O], by way of [N, tile, place, tile, place, O].
 static Value *transform_output(Builder *b, Value *m, Dims tiles, Dims result) {
     int64_t batch = result.at[0], outputs = result.at[3];
     m = build_reshape(b, m, dims_join(DIMS(POINTS, POINTS), framed(batch, tiles, outputs)));
-    Attributes windows = {.axes = DIMS(0, 1),
-                          .shape = DIMS(TAPS, TAPS),
-                          .strides = DIMS(1, 1),
-                          .dilations = DIMS(1, 1)};
-    m = build_transpose(b, build(b, &prim_window, &windows, VALUES(m)),
-                        DIMS(2, 3, 0, 6, 4, 1, 7, 5));
-    const float *factors = &OUTPUT_FACTORS[0][0];
-    Value *signs = spread_factors(b, factors, factors, shape_of(m), DIMS(2, 3, 5, 6));
-    Value *y = build_sum(b, build_multiply(b, m, signs), DIMS(3, 6));
-    y = build_reshape(b, y, DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], outputs));
+    m = build_transpose(b, m, DIMS(2, 3, 0, 4, 1, 5));
+    Dims shape = DIMS(batch, tiles.at[0], TILE, tiles.at[1], TILE, outputs);
+    Value *rows[TAPS];
+    for (int down = 0; down < TAPS; down++) {
+        Value *points[TAPS];
+        for (int across = 0; across < TAPS; across++)
+            points[across] =
+                build_slice(b, m, DIMS(0, 0, down, 0, across, 0), dims_filled(6, 1), shape);
+        rows[down] = join_points(b, points, 4);
+    }
+    Value *y = build_reshape(b, join_points(b, rows, 2),
+                             DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], outputs));
     return build_slice(b, y, dims_filled(4, 0), dims_filled(4, 1), result);
 }
 

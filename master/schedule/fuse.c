@@ -65,10 +65,9 @@ static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {
         return false;
     if (primitive->class == CLASS_MOVEMENT && primitive->cost == 0)
         return true;
-    // Pooling can afford a guard on each load, but a product cannot.
+    // A window can afford a guard on each load, but a product's many columns cannot.
     if (primitive == &prim_pad)
-        return reading.root->primitive == &prim_sum_products ? !reading.repeated
-                                                             : !reading.scattered;
+        return !reading.scattered;
     if (reading.several || node->operands.count > MOST_FUSED_PARTS)
         return false;
     // A movement may skip elements, or not need an index, but all of them must be checked.
