@@ -16,7 +16,13 @@ const Tensor *bound_tensor(const Bindings *bindings, const Port *port) {
     for (int i = 0; port->kind != PORT_CONSTANT && i < bindings->names.count; i++)
         if (strcmp(bindings->names.at[i], port->name) == 0)
             return bindings->tensors.at[i];
-    return port->tensor;
+    if (!port->recipe)
+        return port->tensor;
+    Error error;
+    Tensors made = {0};
+    if (!evaluate_program(port->recipe->arena, port->recipe, bindings, &made, &error))
+        g_error("%s", error.message);
+    return made.at[0];
 }
 
 // A complex tensor's parts, in a row; any other tensor's elements.
