@@ -20,7 +20,7 @@ import tensorflow as tf
 
 BATCH = 16384
 WORDS = np.array(["Oslo", "Lima", "Accra", "Hanoi", "Paris, Texas", "Wellington", "São Paulo"])
-PHRASES = np.array([*WORDS, "the parcel came late,", "but it was", 'a "bargain"', "all the same."])
+PHRASES = np.array([*WORDS, "the parcel came late,", "but it was", "a bargain", "all the same."])
 TABLES = {  # how many columns of each dtype, how many rows, and how they differ from the usual
     "floats": ({"float32": 16}, 600_000, None),
     "integers": ({"int32": 16}, 1_000_000, None),
@@ -28,7 +28,8 @@ TABLES = {  # how many columns of each dtype, how many rows, and how they differ
     "doubles": ({"float64": 8, "int64": 2}, 300_000, None),
     "wide": ({"int32": 785}, 25_000, "pixels"),
     "narrow": ({"float32": 1}, 4_000_000, None),
-    "quoted": ({"int32": 1, "string": 3}, 300_000, "sentences"),
+    "quoted": ({"int32": 1, "string": 3}, 600_000, "sentences"),
+    "escaped": ({"int32": 1, "string": 3}, 600_000, "quotations"),
     "crlf": ({"float32": 3, "int32": 2, "string": 1}, 800_000, "crlf"),
 }
 tf1 = tf.compat.v1
@@ -38,10 +39,10 @@ def column_dtypes(counts):
     return {f"{dtype}_{i}": dtype for dtype, count in counts.items() for i in range(count)}
 
 
-def draw_sentences(random, rows):
-    """Most have a comma, and one in three has quotes of its own."""
+def draw_sentences(random, rows, bargain):
+    """Most have a comma, and one in three has the bargain."""
     sentences = [" ".join(random.choice(PHRASES, random.integers(1, 9))) for _ in range(1000)]
-    return pa.array(sentences).take(random.integers(0, 1000, rows))
+    return pa.array([each.replace("bargain", bargain) for each in sentences]).take(random.integers(0, 1000, rows))
 
 
 def write_table(path, counts, rows, style):
@@ -55,8 +56,9 @@ def write_table(path, counts, rows, style):
     }
     if style == "pixels":
         draw["int32"] = lambda: random.integers(-400, 256, rows).clip(0)
-    if style == "sentences":
-        draw["string"] = lambda: draw_sentences(random, rows)
+    if style in ("sentences", "quotations"):
+        bargain = '"bargain"' if style == "quotations" else "bargain"
+        draw["string"] = lambda: draw_sentences(random, rows, bargain)
     table = pa.table({name: draw[dtype]() for name, dtype in column_dtypes(counts).items()})
     pyarrow.csv.write_csv(table, path)
     if style == "crlf":

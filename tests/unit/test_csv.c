@@ -63,12 +63,34 @@ START_TEST(cells_are_those_of_libcsv) {
         cut_with_scanner(&scanner, text, trial % 2 ? 2 : CELLS_AT_ONCE, actual);
         if (!g_string_equal(expected, actual))
             ck_abort_msg("%d: [%s] gave %s, not %s", trial, table->str, actual->str, expected->str);
-        int64_t lines = 0;
-        for (size_t i = 0; i < text.length; i++)
-            lines += text.data[i] == punctuation.line_end;
-        if (scanner.dialect == DIALECT_TABLE && scanner.lines != lines)
-            ck_abort_msg("[%s] does not have %ld lines", table->str, scanner.lines);
     }
+}
+END_TEST
+
+START_TEST(a_chunk_ends_with_its_last_whole_row) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(4);
+    Punctuation punctuation = {',', '\n'};
+    int judged = 0;
+    for (int trial = 0; trial < 30000; trial++) {
+        g_autoptr(GString) table = random_table(random);
+        g_string_replace(table, "\r", "", 0);
+        g_string_append_c(table, 'x');
+        Bytes text = {table->str, table->len}, cell;
+        size_t cut = (size_t)g_rand_int_range(random, 0, (int)text.length), whole = 0;
+        g_auto(Scanner) scanner;
+        scanner_init(&scanner, punctuation, DIALECT_TABLE);
+        scanner_start(&scanner, text);
+        while (scanner_next(&scanner, &cell, 1) > 0)
+            whole = scanner.ends_row && scanner.offset <= cut ? scanner.offset : whole;
+        if (scanner.misquoted)
+            continue;
+        for (size_t at = whole; at < cut && strchr(" \t\n", text.data[at]); at++) // blank lines
+            whole = text.data[at] == '\n' ? at + 1 : whole;
+        if (measure_rows((Bytes){text.data, cut}, punctuation) != whole)
+            ck_abort_msg("the rows of [%.*s] end at %zu", (int)cut, text.data, whole);
+        judged++;
+    }
+    ck_assert_int_gt(judged, 3000);
 }
 END_TEST
 
@@ -131,6 +153,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, cells_are_those_of_libcsv);
+    tcase_add_test(tests, a_chunk_ends_with_its_last_whole_row);
     tcase_add_test(tests, decimals_round_correctly);
     tcase_add_test(tests, decimals_take_nothing_else);
 }

@@ -25,7 +25,7 @@ typedef struct {
     Destination **destinations; // by column
     Error *error;
     Scanner scanner;
-    int64_t failed_line;
+    const char *failed_at; // in the text
 
     // If any selection is of strings.
     char *next_string; // in room for the whole text
@@ -34,7 +34,7 @@ typedef struct {
     // The rows that begin with the word Total, and the latest of them.
     int64_t totals;
     int64_t total_row;
-    int64_t total_line;
+    const char *total_at;
 
     // Of the row under way. A failure waits for its end, since a blank row is no mistake.
     int cells;
@@ -95,10 +95,17 @@ static bool store_cell(Converter *converter, const Destination *to, Bytes cell) 
     return true;
 }
 
-static void blame_column(Converter *converter, int column) {
+// The last byte of the latest cells.
+static const char *scanned_to(const Converter *converter) {
+    return converter->text.data + converter->scanner.offset - 1;
+}
+
+static void blame_cell(Converter *converter, int column, Bytes cell) {
+    bool is_in_text =
+        (uintptr_t)cell.data - (uintptr_t)converter->text.data < converter->text.length;
     Cells names = converter->heading->names;
     converter->failed = true;
-    converter->failed_line = scanner_line(&converter->scanner);
+    converter->failed_at = is_in_text ? cell.data : scanned_to(converter);
     if (column < names.count)
         error_add_context(converter->error, "column %d ('%.60s')", column + 1,
                           names.at[column].data);
@@ -112,7 +119,7 @@ static void note_total(Converter *converter, Bytes cell) {
         return;
     converter->totals++;
     converter->total_row = converter->block->rows;
-    converter->total_line = scanner_line(&converter->scanner);
+    converter->total_at = scanned_to(converter);
 }
 
 // A spreadsheet's sums would pass for one more row of numbers.
@@ -147,7 +154,7 @@ static void take_cells(Converter *converter, const Bytes *cells, int count) {
             read = decimals_read(cells + i, MIN(to->adjacent, wanted - i), converter->text, point,
                                  to->dtype, element_of(converter, to));
         if (read == 0 && to && !store_cell(converter, to, cells[i]))
-            blame_column(converter, first + i);
+            blame_cell(converter, first + i, cells[i]);
         i += MAX(read, 1);
     }
     count_cells(converter, cells, count);
@@ -157,7 +164,7 @@ static bool end_row(Converter *converter) {
     int width = converter->heading->width;
     bool is_blank = converter->filled_cells == 0 && (converter->cells > 1 || width > 1);
     if (!is_blank && (converter->cells < width || converter->filled_cells > width)) {
-        converter->failed_line = scanner_line(&converter->scanner);
+        converter->failed_at = scanned_to(converter);
         converter->failed =
             !FAIL(converter->error, ERROR_INVALID,
                   "the row has %d cells, but the table has %d columns", converter->cells, width);
@@ -168,19 +175,31 @@ static bool end_row(Converter *converter) {
     return !converter->failed;
 }
 
-// Room for one more than there can be, since a row is stored before it is judged.
-static int64_t most_rows(Bytes text, int width) {
-    enum {
-        PIECE = 240 // whose count fits a byte, so that it takes whole vectors
-    };
-    int64_t ends = PIECE;
-    for (size_t at = 0; at + PIECE <= text.length; at += PIECE) {
-        uint8_t some = 0;
-        for (size_t i = 0; i < PIECE; i++)
-            some += (text.data[at + i] == '\n') | (text.data[at + i] == '\r');
-        ends += some;
+static bool take_rows(Converter *converter, bool ends_file) {
+    Scanner *scanner = &converter->scanner;
+    scanner_start(scanner, converter->text);
+    Bytes cells[CELLS_AT_ONCE];
+    for (int count; (count = scanner_next(scanner, cells, CELLS_AT_ONCE)) > 0;) {
+        if (scanner->misquoted) {
+            converter->failed_at = scanner->misquoted;
+            return FAIL(converter->error, ERROR_INVALID,
+                        "a quoted cell does not end with its quote; a quote inside one is doubled");
+        }
+        take_cells(converter, cells, count);
+        if (scanner->ends_row && !end_row(converter))
+            return false;
     }
-    return MIN(ends, (int64_t)text.length / width) + 2;
+    converter->failed_at = converter->total_at;
+    return !ends_file || !ends_with_totals(converter) ||
+           FAIL(converter->error, ERROR_INVALID,
+                "the last row looks like totals; delete it, or move it up if it is data");
+}
+
+// Room for one more than there can be, since a row is stored before it is judged.
+static int64_t most_rows(Bytes text, int64_t lines, const Heading *heading) {
+    char other = heading->punctuation.line_end == '\n' ? '\r' : '\n';
+    int64_t ends = lines + (memchr(text.data, other, text.length) ? count_bytes(text, other) : 0);
+    return MIN(ends, (int64_t)text.length / heading->width) + 2;
 }
 
 // Not cleared, so what is never used takes no memory.
@@ -220,11 +239,13 @@ static void count_adjacent(Destination **destinations, int width) {
 
 bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvRequest *request,
                   RowBlock *block, int64_t *lines, Error *error) {
+    char line_end = heading->punctuation.line_end;
+    int64_t all_lines = count_bytes(text, line_end);
     Converter converter = {text,
                            heading,
                            request,
                            block,
-                           most_rows(text, heading->width),
+                           most_rows(text, all_lines, heading),
                            ARENA_ARRAY(block->arena, Destination *, heading->width),
                            error};
     block->data = ARENA_ARRAY(block->arena, void *, request->count);
@@ -233,20 +254,11 @@ bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvR
         if (!add_destinations(&converter, i))
             return false;
     count_adjacent(converter.destinations, heading->width);
-    Scanner *scanner = &converter.scanner;
-    scanner_init(scanner, heading->punctuation, DIALECT_TABLE);
-    scanner_start(scanner, text);
-    Bytes cells[CELLS_AT_ONCE];
-    for (int count; (count = scanner_next(scanner, cells, CELLS_AT_ONCE)) > 0;) {
-        take_cells(&converter, cells, count);
-        if (scanner->ends_row && !end_row(&converter))
-            break;
-    }
-    *lines = converter.failed ? converter.failed_line : scanner->lines;
-    scanner_clear(scanner);
-    if (converter.failed || !ends_file || !ends_with_totals(&converter))
-        return !converter.failed;
-    *lines = converter.total_line;
-    return FAIL(error, ERROR_INVALID,
-                "the last row looks like totals; delete it, or move it up if it is data");
+    scanner_init(&converter.scanner, heading->punctuation, DIALECT_TABLE);
+    bool ok = take_rows(&converter, ends_file);
+    scanner_clear(&converter.scanner);
+    *lines =
+        ok ? all_lines
+           : count_bytes((Bytes){text.data, (size_t)(converter.failed_at - text.data)}, line_end);
+    return ok;
 }

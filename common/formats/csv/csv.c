@@ -84,9 +84,9 @@ static bool read_more(CsvReader *reader, Error *error) {
 static bool cut_chunk(CsvReader *reader, Chunk *chunk) {
     for (;;) {
         GString *unread = reader->unread;
-        bool misquoted = false;
-        size_t length = measure_rows((Bytes){unread->str, unread->len}, reader->heading.punctuation,
-                                     reader->at_end, &misquoted);
+        size_t length = reader->at_end ? unread->len
+                                       : measure_rows((Bytes){unread->str, unread->len},
+                                                      reader->heading.punctuation);
         if (length > 0) {
             GString *rest = reader->spare ? g_steal_pointer(&reader->spare) : g_string_new("");
             reader->unread = g_string_append_len(g_string_truncate(rest, 0), unread->str + length,
@@ -94,9 +94,6 @@ static bool cut_chunk(CsvReader *reader, Chunk *chunk) {
             chunk->ends_file = reader->at_end && reader->unread->len == 0;
             chunk->text = g_string_truncate(unread, length);
             chunk->block = (RowBlock){arena_create(), .position = gzoffset(reader->file)};
-        } else if (misquoted) {
-            return FAIL(&chunk->error, ERROR_INVALID,
-                        "a quoted cell does not end with its quote; a quote inside one is doubled");
         }
         if (length > 0 || reader->at_end)
             return true;

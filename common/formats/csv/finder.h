@@ -76,3 +76,13 @@ G_ALWAYS_INLINE static inline size_t finder_next(Finder *finder) {
     finder->found &= finder->found - 1;
     return place;
 }
+
+// Passes over the needles before that place.
+static inline void finder_skip_to(Finder *finder, size_t place) {
+    if (place < finder->block_end) {
+        finder->found &= UINT64_MAX << (place + FINDER_BLOCK - finder->block_end);
+    } else {
+        finder->found = 0;
+        finder->block_end = place;
+    }
+}

@@ -12,6 +12,8 @@ Sample take_sample(Arena *arena, Bytes text, Punctuation punctuation) {
     scanner_init(&scanner, punctuation, DIALECT_TABLE);
     scanner_start(&scanner, text);
     Row row = {0};
+    int64_t line = 1;
+    size_t counted = 0;
     Bytes cell;
     for (int64_t cells = 1; scanner_next(&scanner, &cell, 1) > 0; cells++) {
         LIST_PUSH(arena, &row.cells, bytes_copy(arena, cell.data, cell.length));
@@ -19,7 +21,9 @@ Sample take_sample(Arena *arena, Bytes text, Punctuation punctuation) {
         if (!scanner.ends_row)
             continue;
         row.end = scanner.offset;
-        row.line = scanner_line(&scanner) + 1;
+        row.line = line +=
+            count_bytes((Bytes){text.data + counted, row.end - 1 - counted}, punctuation.line_end);
+        counted = row.end - 1;
         if (row.filled > 0)
             LIST_PUSH(arena, &sample.rows, row);
         row = (Row){0};

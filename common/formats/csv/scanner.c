@@ -1,7 +1,8 @@
 #include "common/formats/csv/scanner.h"
 
 enum {
-    CELL_GROWTH_BYTES = 64 << 10
+    CELL_GROWTH_BYTES = 64 << 10,
+    COUNTED_BYTES = 240, // at a time: their count fits a byte, and so takes whole vectors
 };
 
 static int is_never(unsigned char byte G_GNUC_UNUSED) {
@@ -33,13 +34,7 @@ void scanner_start(Scanner *scanner, Bytes text) {
     scanner->finder = finder_of(text, scanner->needles);
     scanner->ends_row = true;
     scanner->offset = 0;
-    scanner->lines = 0;
-}
-
-int64_t scanner_line(const Scanner *scanner) {
-    return scanner->lines -
-           (scanner->offset > 0 &&
-            scanner->finder.text.data[scanner->offset - 1] == scanner->punctuation.line_end);
+    scanner->misquoted = NULL;
 }
 
 static bool is_padding(char byte, Punctuation punctuation) {
@@ -54,32 +49,61 @@ static Bytes without_padding(Bytes cell, Punctuation punctuation) {
     return cell;
 }
 
+static bool is_boundary(char byte, Punctuation punctuation) {
+    return byte == punctuation.delimiter || byte == '\n' || byte == '\r';
+}
+
+// The first from that place on, or else the text's length.
+static inline size_t find_quote(Bytes text, size_t from) {
+    const char *quote = memchr(text.data + from, '"', text.length - from);
+    return quote ? (size_t)(quote - text.data) : text.length;
+}
+
+// Any other quote is an ordinary character, as in: 5" disk.
+static bool opens_cell(Bytes text, size_t quote, Punctuation punctuation) {
+    while (quote > 0 && is_padding(text.data[quote - 1], punctuation))
+        quote--;
+    return quote == 0 || is_boundary(text.data[quote - 1], punctuation);
+}
+
+// From an opening quote to what follows the closing one and its padding. That is beyond the text's
+// length if it ends inside the cell.
+static size_t pass_quoted(Bytes text, size_t at, Punctuation punctuation) {
+    do
+        at = find_quote(text, at + 1) + 1;
+    while (at < text.length && text.data[at] == '"');
+    while (at < text.length && is_padding(text.data[at], punctuation))
+        at++;
+    return at;
+}
+
 static bool is_quote_at(const Scanner *scanner, size_t place) {
     Bytes text = scanner->finder.text;
     return place < text.length && text.data[place] == '"' && scanner->punctuation.delimiter != '"';
-}
-
-// The next needle, which is counted if it ends a line.
-static size_t pass_needle(Scanner *scanner) {
-    size_t place = finder_next(&scanner->finder);
-    Bytes text = scanner->finder.text;
-    scanner->lines += place < text.length && text.data[place] == scanner->punctuation.line_end;
-    return place;
 }
 
 static void keep_cell(void *data, size_t length, void *cell) {
     *(Bytes *)cell = (Bytes){data ? data : "", length};
 }
 
-// Gives libcsv the text up to `*end`, which is a needle that has been passed, and then up to each
-// further one, until it has found the cell's end.
+// `*end` comes as the place of the cell's first quote. libcsv gets the text up to each place where
+// the cell may end, until it says that it has.
 static bool parse_cell(Scanner *scanner, size_t *end, Bytes *cell) {
-    Bytes text = scanner->finder.text;
+    Finder *finder = &scanner->finder;
+    Bytes text = finder->text;
+    if (scanner->dialect == DIALECT_TABLE && opens_cell(text, *end, scanner->punctuation)) {
+        size_t after = pass_quoted(text, *end, scanner->punctuation);
+        if (after < text.length ? !is_boundary(text.data[after], scanner->punctuation)
+                                : after > text.length)
+            scanner->misquoted = text.data + *end;
+        finder_skip_to(finder, after);
+    }
     struct csv_parser *parser = &scanner->parser;
     *cell = (Bytes){NULL};
-    for (size_t from = scanner->offset;; from = *end + 1, *end = pass_needle(scanner)) {
-        while (is_quote_at(scanner, *end))
-            *end = pass_needle(scanner);
+    for (size_t from = scanner->offset;; from = *end + 1) {
+        do
+            *end = finder_next(finder);
+        while (is_quote_at(scanner, *end));
         size_t length = MIN(*end + 1, text.length) - from;
         if (csv_parse(parser, text.data + from, length, keep_cell, NULL, cell) < length ||
             (*end == text.length && csv_fini(parser, keep_cell, NULL, cell) != 0))
@@ -95,85 +119,72 @@ static bool parse_cell(Scanner *scanner, size_t *end, Bytes *cell) {
 // Any cell at all.
 G_GNUC_NO_INLINE static bool read_cell(Scanner *scanner, Bytes *cell) {
     Bytes text = scanner->finder.text;
-    Punctuation punctuation = scanner->punctuation;
     for (;;) {
-        size_t end = pass_needle(scanner);
-        bool is_alone = false; // and empty, if it also ends its row
+        size_t end = finder_next(&scanner->finder);
+        bool is_blank = false;
         if (is_quote_at(scanner, end)) {
             if (!parse_cell(scanner, &end, cell))
                 return false;
         } else {
             *cell = (Bytes){text.data + scanner->offset, end - scanner->offset};
             if (scanner->dialect == DIALECT_TABLE) {
-                *cell = without_padding(*cell, punctuation);
-                is_alone = scanner->ends_row && cell->length == 0;
+                *cell = without_padding(*cell, scanner->punctuation);
+                is_blank = scanner->ends_row && cell->length == 0;
             }
         }
-        scanner->ends_row = end == text.length || text.data[end] != punctuation.delimiter;
+        scanner->ends_row = end == text.length || text.data[end] != scanner->punctuation.delimiter;
         if (scanner->ends_row && end + 1 < text.length && memcmp(text.data + end, "\r\n", 2) == 0)
-            end = pass_needle(scanner);
+            end = finder_next(&scanner->finder);
         scanner->offset = MIN(end + 1, text.length);
-        if (!is_alone || !scanner->ends_row)
+        if (!is_blank || !scanner->ends_row)
             return true;
         if (end == text.length)
             return false;
     }
 }
 
-// From an opening quote to the needle after the closing one. False if there is more to the cell.
-G_ALWAYS_INLINE static inline bool pass_quoted(Finder *finder, Punctuation punctuation, Bytes *cell,
-                                               size_t *end) {
-    Bytes text = finder->text;
-    size_t closing;
-    do
-        closing = finder_next(finder);
-    while (closing < text.length && text.data[closing] == punctuation.delimiter);
-    *cell = (Bytes){cell->data + 1, closing - *end - 1};
-    *end = finder_next(finder);
-    return *end < text.length && *end == closing + 1 && text.data[closing] == '"';
-}
-
-// The usual cells need no more than this loop: those that have neither padding nor line ends, and
-// no quotes but a pair around them. It leaves any other, and the text's last, where it is.
+// The usual cells need no more than this loop: those that have no padding, and no quotes but a pair
+// around them. It leaves any other where it is, and also the text's last.
 static int read_plain_cells(Scanner *scanner, Bytes *cells, int most) {
     Finder finder = scanner->finder;
-    const char *text = finder.text.data;
-    const Punctuation punctuation = scanner->punctuation;
+    const Bytes text = finder.text;
+    const char delimiter = scanner->punctuation.delimiter;
     size_t start = scanner->offset;
-    bool ends_row = scanner->ends_row;
     int count = 0;
-    while (count < most) {
+    bool ends_row = false;
+    while (count < most && !ends_row) {
         Finder ahead = finder;
         size_t end = finder_next(&ahead);
-        if (end == finder.text.length)
+        if (end + 1 >= text.length)
             break;
-        Bytes cell = {text + start, end - start};
+        Bytes cell = {text.data + start, end - start};
         if (cell.length > 0) {
-            if ((unsigned char)text[start] <= ' ' || (unsigned char)text[end - 1] <= ' ')
+            if ((unsigned char)text.data[start] <= ' ' || (unsigned char)text.data[end - 1] <= ' ')
                 break;
-        } else if (text[end] != punctuation.delimiter) {
-            if (text[end] != '"' && ends_row)
+        } else if (is_quote_at(scanner, start)) {
+            size_t closing = find_quote(text, start + 1);
+            cell = (Bytes){cell.data + 1, closing - start - 1};
+            finder_skip_to(&ahead, closing + 1);
+            end = finder_next(&ahead);
+            if (end != closing + 1 || end + 1 >= text.length)
                 break;
-            if (text[end] == '"' && !pass_quoted(&ahead, punctuation, &cell, &end))
-                break;
+        } else if (count == 0 && text.data[end] != delimiter) {
+            break; // the line may be empty
         }
-        if (text[end] != punctuation.delimiter) {
-            if (text[end] == '\r' && punctuation.line_end == '\n' && end + 1 < finder.text.length &&
-                text[end + 1] == '\n')
-                end = finder_next(&ahead);
-            if (text[end] != punctuation.line_end)
+        if (text.data[end] != delimiter) {
+            if (text.data[end] == '"')
                 break;
-            scanner->lines++;
-            most = 0;
+            if (text.data[end] == '\r' && text.data[end + 1] == '\n')
+                end = finder_next(&ahead);
+            ends_row = true;
         }
         cells[count++] = cell;
-        ends_row = most == 0;
         start = end + 1;
         finder = ahead;
     }
     scanner->finder = finder;
     scanner->offset = start;
-    scanner->ends_row = ends_row;
+    scanner->ends_row = count > 0 ? ends_row : scanner->ends_row;
     return count;
 }
 
@@ -182,50 +193,47 @@ int scanner_next(Scanner *scanner, Bytes *cells, int most) {
     return count > 0 ? count : read_cell(scanner, cells);
 }
 
-static bool is_boundary(char byte, Punctuation punctuation) {
-    return byte == punctuation.delimiter || byte == '\n' || byte == '\r';
+// `at` is outside quotes. Gives 0 if no row ends after it.
+static size_t measure_rows_from(Bytes text, size_t at, Punctuation punctuation) {
+    size_t whole = 0;
+    while (at < text.length) {
+        size_t quote = find_quote(text, at);
+        const char *line_end = memrchr(text.data + at, punctuation.line_end, quote - at);
+        whole = line_end ? (size_t)(line_end - text.data) + 1 : whole;
+        bool opens = quote < text.length && opens_cell(text, quote, punctuation);
+        at = opens ? pass_quoted(text, quote, punctuation) : quote + 1;
+        if (opens && at < text.length && !is_boundary(text.data[at], punctuation))
+            return text.length;
+    }
+    return whole;
 }
 
-// Any other quote is an ordinary character, as in: 5" disk.
-static bool opens_cell(Bytes text, size_t quote, Punctuation punctuation) {
-    while (quote > 0 && is_padding(text.data[quote - 1], punctuation))
-        quote--;
-    return quote == 0 || is_boundary(text.data[quote - 1], punctuation);
-}
-
-// The place of the quote that closes the open cell, or else the text's length.
-static size_t find_closing(Finder *finder) {
-    Bytes text = finder->text;
-    for (size_t at; (at = finder_next(finder)) < text.length;) {
-        if (text.data[at] != '"')
+// What follows a lone quote that cannot open a cell is outside quotes, whatever came before. So the
+// last such quote before the last line end nearly always spares a walk through the whole text.
+size_t measure_rows(Bytes text, Punctuation punctuation) {
+    const char *at = memrchr(text.data, punctuation.line_end, text.length);
+    while (at && (at = memrchr(text.data, '"', (size_t)(at - text.data)))) {
+        size_t quote = (size_t)(at - text.data);
+        if (opens_cell(text, quote, punctuation) || at[-1] == '"' || at[1] == '"')
             continue;
-        if (at + 1 == text.length || text.data[at + 1] != '"')
-            return at;
-        finder_next(finder);
+        size_t whole = measure_rows_from(text, quote + 1, punctuation);
+        if (whole > 0)
+            return whole;
+        break;
     }
-    return text.length;
+    return measure_rows_from(text, 0, punctuation);
 }
 
-size_t measure_rows(Bytes text, Punctuation punctuation, bool is_last, bool *misquoted) {
-    const char *quote = memchr(text.data, '"', text.length);
-    const char *line_end =
-        memrchr(text.data, punctuation.line_end, quote ? (size_t)(quote - text.data) : text.length);
-    size_t skipped = line_end ? (size_t)(line_end - text.data) + 1 : 0, whole = 0;
-    Bytes rest = {text.data + skipped, text.length - skipped};
-    const Lanes needles[] = {needle_of('"'), needle_of('"'), needle_of('"'),
-                             needle_of(punctuation.line_end)};
-    Finder finder = finder_of(rest, needles);
-    *misquoted = false;
-    for (size_t at; !*misquoted && (at = finder_next(&finder)) < rest.length;) {
-        if (rest.data[at] != '"') {
-            whole = at + 1;
-        } else if (opens_cell(rest, at, punctuation)) {
-            size_t after = find_closing(&finder) + 1;
-            while (after < rest.length && is_padding(rest.data[after], punctuation))
-                after++;
-            *misquoted = after < rest.length ? !is_boundary(rest.data[after], punctuation)
-                                             : after > rest.length && is_last;
-        }
+int64_t count_bytes(Bytes text, char byte) {
+    int64_t count = 0;
+    size_t at = 0;
+    for (; at + COUNTED_BYTES <= text.length; at += COUNTED_BYTES) {
+        uint8_t some = 0;
+        for (size_t i = 0; i < COUNTED_BYTES; i++)
+            some += text.data[at + i] == byte;
+        count += some;
     }
-    return is_last && !*misquoted ? text.length : skipped + whole;
+    for (; at < text.length; at++)
+        count += text.data[at] == byte;
+    return count;
 }

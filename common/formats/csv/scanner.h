@@ -27,8 +27,8 @@ typedef enum {
 typedef struct {
     // Of the latest cell.
     bool ends_row;
-    size_t offset; // in the text, past the cell's delimiter or line end
-    int64_t lines; // that end before there
+    size_t offset;         // in the text, past its delimiter or line end
+    const char *misquoted; // NULL, or its opening quote, if it does not end with the closing one
 
     Punctuation punctuation;
     Dialect dialect;
@@ -47,9 +47,8 @@ void scanner_start(Scanner *scanner, Bytes text); // borrows it
 // at a table's end, or at a record's stray quote.
 int scanner_next(Scanner *scanner, Bytes *cells, int most);
 
-// The line, from 0, on which the latest call's cells end.
-int64_t scanner_line(const Scanner *scanner);
+// The length of the whole rows with which some of a table begins; all of it, if a misquoted cell
+// hides their ends.
+size_t measure_rows(Bytes text, Punctuation punctuation);
 
-// The length of a table's whole rows. `is_last` says that the file ends with the text. Stops before
-// a row whose quotes do not pair, and then sets `misquoted`.
-size_t measure_rows(Bytes text, Punctuation punctuation, bool is_last, bool *misquoted);
+int64_t count_bytes(Bytes text, char byte);

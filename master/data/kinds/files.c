@@ -80,10 +80,8 @@ static bool has_odd_quotes(Bytes text, size_t from) {
 static bool is_unfinished(const CsvFormat *format, Bytes line) {
     if (!format->has_quotes || !has_odd_quotes(line, 0))
         return false;
-    bool misquoted;
     char last = line.data[line.length - 1];
-    return measure_rows(line, (Punctuation){format->delimiter, last}, false, &misquoted) == 0 &&
-           !misquoted;
+    return measure_rows(line, (Punctuation){format->delimiter, last}) == 0;
 }
 
 static bool cut_row(const Files *files, Reading *reading, Bytes *record, Error *error) {

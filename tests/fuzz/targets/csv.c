@@ -18,6 +18,5 @@ void fuzz(Bytes input, Arena *arena, Error *error) {
     if (!heading_read(arena, text, &request, &heading, error))
         return;
     text = (Bytes){text.data + heading.data_offset, text.length - heading.data_offset};
-    text.length = measure_rows(text, heading.punctuation, true, &(bool){false});
     convert_rows(text, true, &heading, &request, &(RowBlock){arena}, &(int64_t){0}, error);
 }
