@@ -8,7 +8,7 @@ static const double KERNEL_CALL_SECONDS = 1.5e-7;
 static const double LIBRARY_CALL_SECONDS = 2e-6;
 static const double DISPATCH_SECONDS = 2e-6;
 // What one core's cache holds is slow for another to take.
-static const double SHARING_SECONDS_PER_BYTE = 4e-11;
+static const double SHARING_SECONDS_PER_BYTE = 8e-11;
 static const double MOST_SHARED_BYTES = 512e3;
 static const double FULL_SPEED_RUN_BYTES = 1024; // shorter runs of memory defeat prefetching
 static const double VECTOR_ELEMENTS = 16;
@@ -27,7 +27,7 @@ typedef struct {
     double work_seconds;        // arithmetic, and memory outside the group
     double short_block_seconds; // what blocks of one unit would add; it falls with their size
     double call_seconds;        // for each block
-    double outer_bytes;         // read or written outside the group
+    double shared_bytes;        // that change, and that another thread may have had last
     double inner_bytes;         // written and read within the group
     double widest_bytes;        // the most that one node touches
     double fixed_bytes;         // read again by each block
@@ -58,17 +58,19 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     Load *load = &s->load;
     Dims shape = layout_storage(value->type.shape, layout, s->workers);
     double bytes = (double)type_bytes((Type){value->type.dtype, shape});
+    double changing_bytes = is_constant_input(s->grouping->program, value) ? 0 : bytes;
     bool is_result = value->node == strand.node;
     int axis = axis_with_label(labels, strand.label);
     // A large operand of a stencil, a slice or a gather is still read only about once.
     if (axis < 0 && !is_result && !is_product(strand.node) &&
         dims_product(value->type.shape) >= dims_product(strand.node->attributes->shape) / 4) {
         load->work_seconds += bytes * byte_seconds(2 * bytes);
-        load->outer_bytes += bytes;
+        load->shared_bytes += changing_bytes;
         return 0;
     }
     if (axis < 0) {
         load->fixed_bytes += bytes;
+        load->shared_bytes += changing_bytes;
         load->repeated_bytes += bytes * (is_product(strand.node) ? PACKING_FACTOR : 1);
         load->partial_bytes += is_result ? bytes : 0;
         return 0;
@@ -82,7 +84,7 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
         // Another node wrote it, or will read it, and so the caches hold at least that much more.
         double seconds = bytes * byte_seconds(2 * bytes);
         load->work_seconds += seconds;
-        load->outer_bytes += bytes;
+        load->shared_bytes += changing_bytes;
         if (strided)
             load->short_block_seconds +=
                 seconds * FULL_SPEED_RUN_BYTES / (MAX(run, 1) * dtype_bytes(value->type.dtype));
@@ -161,7 +163,7 @@ static Blocking price_blocks(const Load *load, int64_t block_units, int threads)
     seconds *= MIN(1, fraction * (double)(per_cell * divide_up(cells, threads)));
     if (cells > 1 && threads > 1)
         seconds += DISPATCH_SECONDS +
-                   SHARING_SECONDS_PER_BYTE * MIN(load->outer_bytes, MOST_SHARED_BYTES) +
+                   SHARING_SECONDS_PER_BYTE * MIN(load->shared_bytes, MOST_SHARED_BYTES) +
                    2 * (double)cells * load->partial_bytes *
                        byte_seconds((double)cells * load->partial_bytes);
     return (Blocking){seconds, block_units, blocks, per_cell};

@@ -190,12 +190,16 @@ typedef struct {
     Compiling *threads;
     void (*progress)(void *context);
     void *context;
+    int64_t first; // task i loads the waiting entry first + i * step, cyclically
+    int64_t step;
 } Batch;
 
 static void load_entry(void *context, int64_t task, int thread) {
     const Batch *batch = context;
     const Backend *backend = &batch->cache->backend;
-    Entry *entry = batch->cache->waiting->pdata[task];
+    const GPtrArray *waiting = batch->cache->waiting;
+    Entry *entry =
+        waiting->pdata[(batch->first + task * batch->step + waiting->len) % waiting->len];
     Compiling *own = &batch->threads[thread];
     bool flushed = flush_subnormals(false);
     g_autoptr(GBytes) code = object_file_read(entry->key);
@@ -213,7 +217,13 @@ static void load_entry(void *context, int64_t task, int thread) {
 bool kernel_cache_compile(KernelCache *cache, Pool *pool, void (*progress)(void *context),
                           void *context, Error *error) {
     g_autofree Compiling *threads = g_new0(Compiling, pool_threads(pool));
-    pool_run(pool, cache->waiting->len, load_entry, &(Batch){cache, threads, progress, context});
+    // A host's workers each begin with a share of their own, and then find the rest on disk. They
+    // take those backwards, so that two meet only once on a kernel that is not yet there.
+    Range share = pool_local_share(pool, cache->waiting->len);
+    int64_t own = share.end - share.start;
+    pool_run(pool, own, load_entry, &(Batch){cache, threads, progress, context, share.start, 1});
+    pool_run(pool, cache->waiting->len - own, load_entry,
+             &(Batch){cache, threads, progress, context, share.start - 1, -1});
     bool ok = true;
     for (int thread = 0; thread < pool_threads(pool); thread++)
         ok &= finish_compiling(&threads[thread], error);

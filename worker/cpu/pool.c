@@ -1,6 +1,5 @@
 #include "worker/cpu/pool.h"
 
-#include "common/tensor/layout.h"
 #include "worker/cpu/bell.h"
 #include "worker/cpu/cores.h"
 
@@ -151,6 +150,10 @@ void pool_free(Pool *pool) {
 
 int pool_threads(const Pool *pool) {
     return pool->threads;
+}
+
+Range pool_local_share(const Pool *pool, int64_t count) {
+    return shard_range(count, 1, pool->first_share / pool->threads, pool->shares / pool->threads);
 }
 
 static void run_together(Pool *pool, int64_t count, PoolTask task, void *context) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/tensor/layout.h"
 
 #include <stdint.h>
 
@@ -22,6 +23,9 @@ void pool_free(Pool *pool);
 void pool_pin_caller(const Pool *pool, bool pinned);
 
 int pool_threads(const Pool *pool);
+
+// This worker's part of `count` tasks, if the host's workers divided them.
+Range pool_local_share(const Pool *pool, int64_t count);
 
 // Runs tasks 0 to count - 1, each once, and returns when all are done. Subnormals are flushed to
 // zero meanwhile. It allocates nothing, and wakes no thread for a single task.

@@ -151,6 +151,14 @@ static LLVMValueRef read_short_steps(Emitter *e, const Term *term, Point point, 
     return code_shuffle(&e->code, run, NULL, picks, lanes);
 }
 
+// LLVM spends long on chains of shuffles, looking for shorter ones that do not exist.
+static LLVMValueRef fenced(Emitter *e, LLVMValueRef x) {
+    LLVMTypeRef type = LLVMTypeOf(x);
+    if (LLVMGetTypeKind(LLVMGetElementType(type)) == LLVMIntegerTypeKind)
+        return x;
+    return code_call(&e->code, "llvm.arithmetic.fence", &type, 1, &x, 1);
+}
+
 // Exchanges the bit `gap` of the row's number with that of the lane's.
 static void exchange_blocks(Emitter *e, LLVMValueRef *rows, int lanes, int gap) {
     int low[MAX_LANES];
@@ -163,8 +171,8 @@ static void exchange_blocks(Emitter *e, LLVMValueRef *rows, int lanes, int gap) 
         if (row & gap)
             continue;
         LLVMValueRef first = rows[row];
-        rows[row] = code_shuffle(&e->code, first, rows[row + gap], low, lanes);
-        rows[row + gap] = code_shuffle(&e->code, first, rows[row + gap], high, lanes);
+        rows[row] = fenced(e, code_shuffle(&e->code, first, rows[row + gap], low, lanes));
+        rows[row + gap] = fenced(e, code_shuffle(&e->code, first, rows[row + gap], high, lanes));
     }
 }
 

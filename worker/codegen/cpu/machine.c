@@ -1,6 +1,7 @@
 #include "worker/codegen/cpu/machine.h"
 
 #include <glib.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
 #include <stdbool.h>
 #include <string.h>
@@ -9,6 +10,9 @@ static void *detect_machine(void *unused G_GNUC_UNUSED) {
     static Machine machine;
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
+    // These two passes take a quarter of a kernel's compilation, and gain its loops nothing.
+    const char *options[] = {"shoal", "-disable-lsr", "-disable-post-ra"};
+    LLVMParseCommandLineOptions(G_N_ELEMENTS(options), options, "");
     machine = (Machine){LLVMGetHostCPUName(), LLVMGetHostCPUFeatures(), 16, 16};
     bool has_avx2 = strstr(machine.features, "+avx2");
     if (has_avx2 && g_strcmp0(g_getenv("SHOAL_VECTORS"), "avx2") == 0) {
