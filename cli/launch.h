@@ -1,7 +1,7 @@
 // `-n N`: starting workers on this machine.
 #pragma once
 
-#include <stdbool.h>
+#include "common/base/arena.h"
 
 typedef struct {
     int workers;
@@ -13,3 +13,7 @@ typedef struct {
 // Runs this program under mpirun, over shared memory and loopback only. Returns the exit status,
 // once no rank is left.
 int launch_workers(const Launch *launch);
+
+// For a rank: the launch's arguments, or those that it was given if another launcher started it.
+// NULL on failure.
+char *const *launch_arguments(char *const *given, Arena *arena, Error *error);

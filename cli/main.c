@@ -58,7 +58,10 @@ int main(int argc G_GNUC_UNUSED, char **argv) {
     g_autoptr(Arena) arena = arena_create();
     Options options;
     Error error;
-    bool parsed = options_parse(&options, arena, argv + 1, &error);
+    char *const *arguments = launched ? launch_arguments(argv + 1, arena, &error) : argv + 1;
+    if (!arguments)
+        return status_of(false, &error);
+    bool parsed = options_parse(&options, arena, arguments, &error);
     const Command *command = options.command;
     bool performs = parsed && !options.help && !options.version;
     bool needs_workers = performs && command->check;

@@ -17,10 +17,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    STRAGGLER_MILLISECONDS = 1000
-};
-
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGUSR1};
 
 // Signals that were ignored at the start, as under nohup, stay so.
@@ -108,12 +104,11 @@ static void end_orphans(const GArray *strangers) {
 
 // One thread does all of this: with two, mpirun would hear of its parent's death twice.
 typedef struct {
-    pid_t mpirun;  // 0 once it has ended
-    int status;    // then, from waitpid
-    int ending;    // the signal that asked the job to end, or 0
-    bool can_stop; // with a checkpoint
-    int stopping;  // the signal that asked it to, or 0
-    int workers;
+    const Launch *launch;
+    pid_t mpirun; // 0 once it has ended
+    int status;   // then, from waitpid
+    int ending;   // the signal that asked the job to end, or 0
+    int stopping; // the signal that asked it to stop with a checkpoint, or 0
     GArray *strangers;
 
     // mpirun's output passes through here, since it overlooks a full disk and crashes on a closed
@@ -138,8 +133,8 @@ static void take_signal(Job *job, int signals) {
         signal_ranks(job->mpirun, number == SIGTSTP ? SIGSTOP : SIGCONT);
         if (number == SIGTSTP)
             raise(SIGSTOP);
-    } else if (job->can_stop && number != SIGQUIT && (!job->stopping || number != SIGINT) &&
-               signal_ranks(job->mpirun, SIGUSR1)) {
+    } else if (job->launch->has_checkpoints && number != SIGQUIT &&
+               (!job->stopping || number != SIGINT) && signal_ranks(job->mpirun, SIGUSR1)) {
         job->stopping = number;
     } else {
         if (job->mpirun)
@@ -164,13 +159,6 @@ static void relay_output(Job *job) {
     }
 }
 
-// A rank that is stopped just as the job ends has no watchdog left, and mpirun would wait for it.
-static void wake_stragglers(const Job *job) {
-    g_autoptr(GArray) ranks = list_children(job->mpirun);
-    if (job->mpirun && (int)ranks->len < job->workers)
-        signal_ranks(job->mpirun, SIGCONT);
-}
-
 static void supervise(Job *job, int signals) {
     while (job->mpirun || (job->output >= 0 && !job->ending)) {
         struct pollfd events[] = {{signals, POLLIN}, {job->output, POLLIN}};
@@ -178,9 +166,8 @@ static void supervise(Job *job, int signals) {
             job->pending = 0;
         if (job->pending > 0)
             events[1] = (struct pollfd){STDOUT_FILENO, POLLOUT};
-        if (poll(events, G_N_ELEMENTS(events), STRAGGLER_MILLISECONDS) == 0)
-            wake_stragglers(job);
-        else if (events[0].revents)
+        poll(events, G_N_ELEMENTS(events), -1);
+        if (events[0].revents)
             take_signal(job, signals);
         else if (events[1].revents)
             relay_output(job);
@@ -218,9 +205,7 @@ static void occupy_standard_streams(void) {
 
 // Returns the exit status.
 static int launch_once(const Launch *launch, Job *job, int signals, const sigset_t *mask) {
-    *job = (Job){.can_stop = launch->has_checkpoints,
-                 .workers = launch->workers,
-                 .strangers = list_children(getpid())};
+    *job = (Job){launch, .strangers = list_children(getpid())};
     Mpirun mpirun;
     Error error;
     bool ok = mpirun_prepare(&mpirun, launch->workers, launch->arguments, &error) &&

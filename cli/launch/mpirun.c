@@ -1,7 +1,9 @@
 #include "cli/launch/mpirun.h"
 
+#include "cli/launch.h"
 #include "cli/run/progress.h"
 #include "common/base/own_program.h"
+#include "common/formats/whole_file.h"
 
 #include <ftw.h>
 #include <glib.h>
@@ -13,6 +15,8 @@
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define ARGUMENTS_VARIABLE "SHOAL_ARGUMENTS"
 
 enum {
     FOLDER_BYTES_PER_RANK = 8 << 20
@@ -45,6 +49,12 @@ static void set_variable(Mpirun *mpirun, const char *name, const char *value) {
     mpirun->environment = g_environ_setenv(mpirun->environment, name, value, true);
 }
 
+// mpirun passes no descriptors on to the ranks.
+static void share_file(Mpirun *mpirun, const char *variable, int descriptor) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", getpid(), descriptor);
+    set_variable(mpirun, variable, path);
+}
+
 static bool outnumber_processors(int ranks) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 && ranks > CPU_COUNT(&allowed);
@@ -57,9 +67,9 @@ static void compose_environment(Mpirun *mpirun, int ranks) {
     g_autofree char *preload = g_strdup_printf("/proc/self/fd/%d", mpirun->preload);
     g_autofree char *notes = g_strdup_printf("%d", mpirun->notes);
     g_autofree char *columns = g_strdup_printf("%d", terminal_columns());
-    g_autofree char *whereabouts = g_strdup_printf("/proc/%d/fd/%d", getpid(), mpirun->whereabouts);
     set_variable(mpirun, COLUMNS_VARIABLE, columns);
-    set_variable(mpirun, WHEREABOUTS_VARIABLE, whereabouts);
+    share_file(mpirun, WHEREABOUTS_VARIABLE, mpirun->whereabouts);
+    share_file(mpirun, ARGUMENTS_VARIABLE, mpirun->users_arguments);
     set_variable(mpirun, "LD_PRELOAD", preload);
     set_variable(mpirun, "OPAL_OUTPUT_STDERR_FD", notes);
     // Jobs that start together would race to make and remove the usual folder.
@@ -68,8 +78,7 @@ static void compose_environment(Mpirun *mpirun, int ranks) {
     set_variable(mpirun, "OMPI_MCA_mpi_yield_when_idle", outnumber_processors(ranks) ? "1" : "0");
 }
 
-static void compose_arguments(Mpirun *mpirun, int ranks, const char *program,
-                              char *const *arguments) {
+static void compose_arguments(Mpirun *mpirun, int ranks, const char *program, const char *command) {
     const char *users_preload = g_getenv("LD_PRELOAD");
     g_autofree char *count = g_strdup_printf("%d", ranks);
     g_autofree char *preload = g_strconcat("LD_PRELOAD=", users_preload, NULL);
@@ -77,20 +86,35 @@ static void compose_arguments(Mpirun *mpirun, int ranks, const char *program,
     g_strv_builder_add_many(line, "mpirun", "-n", count, "--allow-run-as-root", "--oversubscribe",
                             "--bind-to", "none", NULL);
     // These two are meant for mpirun alone.
-    g_strv_builder_add_many(line, "-x", preload, "-x", "OPAL_OUTPUT_STDERR_FD=2", program, NULL);
-    g_strv_builder_addv(line, (const char **)arguments);
+    g_strv_builder_add_many(line, "-x", preload, "-x", "OPAL_OUTPUT_STDERR_FD=2", program, command,
+                            NULL);
     mpirun->arguments = g_strv_builder_end(line);
 }
 
-// mpirun reads the program's arguments too, and takes these for its own.
-static bool check_arguments(char *const *arguments, Error *error) {
-    static const char *const taken[] = {":", "-mca", "--mca", "-gmca", "--gmca", NULL};
+// mpirun would take some arguments, such as ":", for its own, and fails if they exceed 128 KiB in
+// all. So the ranks get them in a file, each with its terminator.
+static bool write_arguments(const Mpirun *mpirun, char *const *arguments, Error *error) {
+    g_autoptr(GString) text = g_string_new("");
     for (char *const *argument = arguments; *argument; argument++)
-        if (g_strv_contains(taken, *argument))
-            return FAIL(error, ERROR_INVALID,
-                        "mpirun would misread the argument '%s'; write a file as './%s'", *argument,
-                        *argument);
-    return true;
+        g_string_append_len(text, *argument, (gssize)strlen(*argument) + 1);
+    return write(mpirun->users_arguments, text->str, text->len) == (ssize_t)text->len ||
+           FAIL_ERRNO(error, "cannot prepare to run mpirun");
+}
+
+char *const *launch_arguments(char *const *given, Arena *arena, Error *error) {
+    const char *path = g_getenv(ARGUMENTS_VARIABLE);
+    if (!path)
+        return given;
+    g_autoptr(GString) text = read_whole_file(path, error);
+    if (!text) {
+        error_add_context(error, "%s", path);
+        return NULL;
+    }
+    LIST(char *) arguments = {0};
+    for (size_t at = 0; at < text->len; at += strlen(text->str + at) + 1)
+        LIST_PUSH(arena, &arguments, arena_printf(arena, "%s", text->str + at));
+    LIST_PUSH(arena, &arguments, NULL);
+    return arguments.at;
 }
 
 // Open MPI's transport maps a file for each rank, which is best in memory if there is room.
@@ -104,7 +128,8 @@ static const char *choose_parent_folder(int ranks) {
 bool mpirun_prepare(Mpirun *mpirun, int ranks, char *const *arguments, Error *error) {
     *mpirun = (Mpirun){.preload = memfd_create("preload", 0),
                        .notes = memfd_create("notes", 0),
-                       .whereabouts = memfd_create("whereabouts", MFD_CLOEXEC)};
+                       .whereabouts = memfd_create("whereabouts", MFD_CLOEXEC),
+                       .users_arguments = memfd_create("arguments", MFD_CLOEXEC)};
     ssize_t bytes = (ssize_t)((uintptr_t)preload_end - (uintptr_t)preload_start);
     if (mpirun->notes < 0 || write(mpirun->preload, preload_start, (size_t)bytes) != bytes)
         return FAIL_ERRNO(error, "cannot prepare to run mpirun");
@@ -117,8 +142,8 @@ bool mpirun_prepare(Mpirun *mpirun, int ranks, char *const *arguments, Error *er
         return FAIL_ERRNO(error, "cannot make a folder in %s", parent);
     mpirun->folder = g_steal_pointer(&folder);
     compose_environment(mpirun, ranks);
-    compose_arguments(mpirun, ranks, program, arguments);
-    return check_arguments(arguments, error);
+    compose_arguments(mpirun, ranks, program, arguments[0]); // which is only for ps to show
+    return write_arguments(mpirun, arguments, error);
 }
 
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
@@ -133,6 +158,7 @@ void mpirun_release(Mpirun *mpirun) {
     close(mpirun->preload);
     close(mpirun->notes);
     close(mpirun->whereabouts);
+    close(mpirun->users_arguments);
     g_strfreev(mpirun->arguments);
     g_strfreev(mpirun->environment);
     g_free(mpirun->folder);

@@ -6,10 +6,11 @@
 typedef struct {
     char **arguments; // ends with NULL, as does the environment
     char **environment;
-    char *folder;    // for the files that it and the ranks share
-    int preload;     // a file that holds preload.c's library
-    int notes;       // a file that takes what mpirun itself would print
-    int whereabouts; // a file in which the ranks name their latest nodes
+    char *folder;        // for the files that it and the ranks share
+    int preload;         // a file that holds preload.c's library
+    int notes;           // a file that takes what mpirun itself would print
+    int whereabouts;     // a file in which the ranks name their latest nodes
+    int users_arguments; // a file from which they read those
 } Mpirun;
 
 // Call mpirun_release afterwards, even if it fails.

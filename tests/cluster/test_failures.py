@@ -236,15 +236,27 @@ STOP_AT_EXIT = """
 #include <stdlib.h>
 __attribute__((destructor)) static void stop(void) {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
-    if (rank && *rank == '2')
+    for (int again = 0; rank && *rank == '2' && again < 2; again++)
         raise(SIGSTOP);
 }
 """
 
 
-def test_a_worker_that_is_stopped_as_the_job_ends(shoal):
+@pytest.mark.parametrize("on", [THREE, Cluster(3, mpirun=True)], ids=["-n", "mpirun"])
+def test_a_worker_that_is_stopped_as_the_job_ends(shoal, on):
     library = shoal.folder / "stop.so"
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(compiler, input=STOP_AT_EXIT, text=True, check=True)
-    environment = {"LD_PRELOAD": str(library)}
-    assert shoal.call(tf.reduce_sum, X, on=THREE, env=environment, timeout=15) == X.size
+    traced = trace(tf.reduce_sum, X)
+    job = [BINARY, "run", *shoal.arguments(traced.graph, traced.feeds, traced.fetches)]
+    line = on.command("env", [f"LD_PRELOAD={library}", *job])
+    result = run_job(line, shoal.folder, shoal.environment, 15)
+    assert result.status == 0 and result.stdout.endswith(f" = {X.size}\n")
+
+
+def test_arguments_that_mpirun_could_not_pass_on(shoal):
+    """It takes a colon for the start of another program, and has room for 128 KiB."""
+    traced = trace(tf.reduce_sum, X)
+    shoal.save_model(traced.graph).rename(shoal.folder / ":")
+    flags = ["--reproducible"] * 10000
+    assert shoal.run(":", traced.feeds, traced.fetches, *flags, on=THREE) == [X.size]

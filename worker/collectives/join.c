@@ -6,8 +6,10 @@
 #include "worker/collectives/scratch.h"
 #include "worker/cpu/cores.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     // Far below MPI's 32-bit counts, so that a long transfer shows progress as it goes.
@@ -124,6 +126,20 @@ static bool check_builds(Error *error) {
     return true;
 }
 
+static void carry_on(G_GNUC_UNUSED int number) {}
+
+// Once the others have gone, nobody watches a rank that is stopped, and any launcher would wait for
+// it for ever. So it wakes itself. The handler is there since Linux does not repeat a timer whose
+// signal is ignored.
+static void leave_job(void) {
+    timer_t timer;
+    sigaction(SIGCONT, &(struct sigaction){.sa_handler = carry_on, .sa_flags = SA_RESTART}, NULL);
+    struct sigevent waking = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    if (timer_create(CLOCK_MONOTONIC, &waking, &timer) == 0)
+        timer_settime(timer, 0, &(struct itimerspec){{.tv_sec = 1}, {.tv_sec = 1}}, NULL);
+    MPI_Finalize();
+}
+
 static bool join_job(Cluster *cluster, const ClusterOptions *options, Error *error) {
     // Probing for the other messaging layers takes Open MPI 200 ms.
     g_setenv("OMPI_MCA_pml", "ob1", false);
@@ -132,7 +148,7 @@ static bool join_job(Cluster *cluster, const ClusterOptions *options, Error *err
     if (!(threading == MPI_THREAD_MULTIPLE ||
           FAIL(error, ERROR_PRECONDITION, "this MPI library lacks MPI_THREAD_MULTIPLE")) ||
         !check_builds(error)) {
-        MPI_Finalize();
+        leave_job();
         return false;
     }
     cluster->uses_mpi = true;
@@ -205,7 +221,7 @@ void cluster_stop(Cluster *cluster) {
     watchdog_end(cluster->watchdog);
     if (cluster->uses_mpi) {
         host_free(&cluster->host);
-        MPI_Finalize();
+        leave_job();
     }
     free_cluster(cluster);
 }
