@@ -86,11 +86,9 @@ static bool read_validation(const Reading *reading, Job *job, Error *error) {
     // It shares the step's other feeds, such as a rate of learning, but never its rows.
     const Request *step = job_step(job);
     for (int i = 0; !options->validate_signature && i < step->feeds.count; i++) {
-        bool is_other = true;
+        bool is_other = !dataset_feeds(&job->batches, step->feeds.at[i].name);
         for (int j = 0; j < feeds.count; j++)
             is_other &= strcmp(feeds.at[j].name, step->feeds.at[i].name) != 0;
-        for (int j = 0; j < job->batches.inputs.count; j++)
-            is_other &= g_strcmp0(job->batches.inputs.at[j].name, step->feeds.at[i].name) != 0;
         if (is_other)
             LIST_PUSH(reading->arena, &validation->request.feeds, step->feeds.at[i]);
     }

@@ -67,6 +67,10 @@ bool fail_to_write(const char *draft, const char *path, Error *error) {
     return FAIL(error, error->code, "%s", message->str);
 }
 
+static bool has_streamed(const Runner *runner, const ResultFile *file) {
+    return runner_has_streamed(runner, file->fetches.at[0]);
+}
+
 static bool complete_file(const Job *job, const Runner *runner, int position, Outputs *outputs,
                           Error *error) {
     const ResultFile *file = &job->results.at[position];
@@ -76,13 +80,24 @@ static bool complete_file(const Job *job, const Runner *runner, int position, Ou
                             : outputs_draft(outputs, position, error);
     if (!draft)
         return false;
-    if (runner_has_streamed(runner, file->fetches.at[0]))
+    if (has_streamed(runner, file))
         return rename(file->working, draft) == 0 ||
                FAIL_ERRNO(error, "cannot write %s", file->path);
     if (is_csv_path(file->path))
         return write_table(call, job_step(job), file, draft, error);
     return call_save(call, file->fetches.at[0], draft, error) ||
            fail_to_write(draft, file->path, error);
+}
+
+static bool complete_files(const Job *job, const Runner *runner, bool streamed, Outputs *outputs,
+                           Error *error) {
+    for (int i = 0; i < job->results.count; i++) {
+        const ResultFile *file = &job->results.at[i];
+        if (file->path && has_streamed(runner, file) == streamed &&
+            !complete_file(job, runner, i, outputs, error))
+            return false;
+    }
+    return true;
 }
 
 // The last batch's value is easily taken for that of all the rows.
@@ -112,8 +127,9 @@ bool delivery_complete(const Job *job, const Runner *runner, Outputs *outputs, E
     for (int i = 0; i < job->results.count; i++)
         if (!job->results.at[i].path && !print_fetches(job, runner, &job->results.at[i], error))
             return false;
-    for (int i = 0; i < job->results.count; i++)
-        if (job->results.at[i].path && !complete_file(job, runner, i, outputs, error))
-            return false;
-    return true;
+    return complete_files(job, runner, false, outputs, error);
+}
+
+bool delivery_publish(const Job *job, const Runner *runner, Outputs *outputs, Error *error) {
+    return complete_files(job, runner, true, outputs, error) && outputs_publish(outputs, error);
 }

@@ -11,8 +11,11 @@ Outputs *delivery_create(const Job *job, const char *trace, Error *error);
 // outlast the process.
 bool delivery_begin(Job *job, Outputs *outputs, Arena *arena, Error *error);
 
-// Prints the last step's fetches, and completes every draft but the trace's.
+// Prints the last step's fetches, and writes the drafts of those that go to files.
 bool delivery_complete(const Job *job, const Runner *runner, Outputs *outputs, Error *error);
+
+// Then puts all files in their places. Until now, a failure has left the working files as they are.
+bool delivery_publish(const Job *job, const Runner *runner, Outputs *outputs, Error *error);
 
 // For an error that names a draft: the user knows the file by the name that they gave it.
 bool fail_to_write(const char *draft, const char *path, Error *error);

@@ -149,6 +149,6 @@ bool run_perform(const Options *options, Workers *workers, Error *error) {
         !runner_call(runner) ||
         (delivery_complete(&job, runner, outputs, error) &&
          (!options->trace || save_trace(&job, options->trace, workers, outputs, error)) &&
-         outputs_publish(outputs, error));
-    return delivered && runner_finish(runner, error);
+         delivery_publish(&job, runner, outputs, error));
+    return delivered ? runner_finish(runner, error) : runner_fail_to_deliver(runner);
 }

@@ -21,6 +21,7 @@ static bool validate(Runner *runner, Error *error) {
     if (is_best) {
         at->best_step = at->step;
         at->best_score = score;
+        at->best_validation = runner->validation;
     }
     runner->job->tell("step %" PRId64 ": validation gives %.6g%s", at->step, score,
                       is_best ? ", the best so far" : "");
@@ -36,7 +37,7 @@ static bool write_checkpoint(Runner *runner, Error *error) {
 
 bool runner_checkpoint(Runner *runner, Error *error) {
     return runner->saved_step == runner->at.step ||
-           (results_sync(runner->results, runner->at.result_lengths, error) &&
+           (results_sync(runner->results, runner->at.marks, error) &&
             write_checkpoint(runner, error));
 }
 
@@ -69,22 +70,34 @@ bool runner_checkpoint_if_due(Runner *runner, Error *error) {
 }
 
 static void forget_rows(Runner *runner) {
-    memset(runner->at.result_lengths, 0, sizeof(int64_t) * (size_t)runner->job->results.count);
+    memset(runner->at.marks, 0, sizeof(ResultMark) * (size_t)runner->job->results.count);
 }
 
-bool runner_checkpoint_end(Runner *runner, Error *error) {
-    forget_rows(runner);
-    if (validate(runner, error))
-        return write_checkpoint(runner, error);
+static bool salvage_end(Runner *runner) {
     Error ignored;
     if (write_checkpoint(runner, &ignored))
         tell_of_checkpoint(runner);
     return false;
 }
 
+bool runner_checkpoint_end(Runner *runner, Error *error) {
+    forget_rows(runner);
+    if (validate(runner, error))
+        return write_checkpoint(runner, error);
+    return salvage_end(runner);
+}
+
+bool runner_fail_to_deliver(Runner *runner) {
+    if (!runner->checkpoints || !runner->at.trains)
+        return false;
+    forget_rows(runner);
+    runner->at.owes_results = true;
+    return salvage_end(runner);
+}
+
 static bool has_rows_on_disk(const Runner *runner) {
     for (int i = 0; i < runner->job->results.count; i++)
-        if (runner->at.result_lengths[i] > 0)
+        if (runner->at.marks[i].length > 0)
             return true;
     return false;
 }
@@ -108,10 +121,28 @@ static bool must_start_again(const Runner *runner, bool continues_rows) {
 static bool start_again(Runner *runner, Error *error) {
     runner->job->tell("starting again from the first step");
     forget_rows(runner);
-    runner->at = (Milestone){.result_lengths = runner->at.result_lengths};
+    runner->at = (Milestone){.marks = runner->at.marks};
     runner->saved_step = 0;
-    return results_resume(runner->results, runner->at.result_lengths, error) &&
-           runner_seek(runner, error);
+    return results_resume(runner->results, runner->at.marks, error) && runner_seek(runner, error);
+}
+
+// Scores compare only if the same validation gave them.
+static bool score_best_again(Runner *runner, Error *error) {
+    const Job *job = runner->job;
+    Milestone *at = &runner->at;
+    if (!has_validation(job) || at->best_step == 0 || at->best_validation == runner->validation)
+        return true;
+    at->best_validation = runner->validation;
+    if (!checkpoints_restore(runner->checkpoints, at->best_step, error)) {
+        job->tell("note: the best checkpoint is lost: %s", error->message);
+        at->best_step = 0;
+    } else if (validation_score(&job->validation, runner->session, &at->best_score, error)) {
+        job->tell("step %" PRId64 " was the best by another validation, and this one gives %.6g",
+                  at->best_step, at->best_score);
+    } else {
+        return false;
+    }
+    return checkpoints_restore(runner->checkpoints, at->step, error);
 }
 
 // The checkpoint may have been written because its validation failed or was interrupted.
@@ -130,8 +161,9 @@ bool runner_resume(Runner *runner, Error *error) {
     if (!runner->checkpoints || !checkpoints_resume(runner->checkpoints, at, error))
         return false;
     runner->saved_step = at->step;
+    runner->validation = validation_signature(&job->validation);
     bool continues_rows = has_rows_on_disk(runner);
-    if (continues_rows && !results_resume(runner->results, at->result_lengths, error)) {
+    if (continues_rows && !results_resume(runner->results, at->marks, error)) {
         job->tell("note: %s", error->message);
         continues_rows = false;
     }
@@ -143,5 +175,5 @@ bool runner_resume(Runner *runner, Error *error) {
         return start_again(runner, error);
     job->tell("%s step %" PRId64,
               runner->next ? "resuming after" : "the job has finished already, at", at->step);
-    return validate_again(runner, error);
+    return score_best_again(runner, error) && validate_again(runner, error);
 }

@@ -2,15 +2,20 @@
 
 #include "common/formats/npy_header.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <isa-l/crc.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    CHECKED_BYTES = 1 << 18 // at a time
+};
+
 typedef struct {
-    FILE *stream;   // NULL until it has rows
-    int64_t length; // from which it goes on, until then
-    Type row;       // of a .npy file
+    FILE *stream;    // NULL until it has rows
+    ResultMark mark; // the latest
+    Type row;        // of a .npy file
 } Growing;
 
 struct Results {
@@ -119,14 +124,16 @@ static bool begin_file(Growing *growing, const ResultFile *file, Parts parts, co
     if (!is_table(file) && (growing->row.dtype == DTYPE_NONE || type_bytes(growing->row) == 0))
         return FAIL(error, ERROR_INVALID, "with --batch, write '%s' to a .csv file, not to %s",
                     parts.at[0].name, file->path);
-    growing->stream = file->path ? fopen(file->working, growing->length ? "r+e" : "we") : stdout;
-    if (!growing->stream || (growing->length && fseeko(growing->stream, 0, SEEK_END) != 0))
+    bool is_new = growing->mark.length == 0;
+    growing->stream = file->path ? fopen(file->working, is_new ? "w+e" : "r+e") : stdout;
+    if (!growing->stream || (!is_new && fseeko(growing->stream, 0, SEEK_END) != 0))
         return result_cannot_be_written(file, error);
-    if (growing->length == 0 && is_table(file)) {
+    if (is_new && is_table(file)) {
         table_write_header(parts, batch->kept_names, growing->stream);
-    } else if (growing->length == 0) {
+    } else if (is_new) {
         g_autoptr(GString) header = npy_header_for(growing, 0);
         fwrite(header->str, 1, header->len, growing->stream);
+        growing->mark.start = (int64_t)header->len;
     }
     return true;
 }
@@ -169,44 +176,71 @@ bool results_append(Results *results, const Call *call, const Batch *batch, bool
     return true;
 }
 
-static bool sync_file(const ResultFile *file, const Growing *growing, int64_t *length) {
+static bool sync_file(const ResultFile *file, const Growing *growing) {
     FILE *stream = growing->stream;
     if (fflush(stream) != 0)
         return false;
     if (!file->path)
         return true;
-    *length = ftello(stream);
     if (!is_table(file)) {
         g_autoptr(GString) empty = npy_header_for(growing, 0);
-        g_autoptr(GString) header =
-            npy_header_for(growing, (*length - (int64_t)empty->len) / type_bytes(growing->row));
+        int64_t rows = (ftello(stream) - (int64_t)empty->len) / type_bytes(growing->row);
+        g_autoptr(GString) header = npy_header_for(growing, rows);
         if (pwrite(fileno(stream), header->str, header->len, 0) != (ssize_t)header->len)
             return false;
     }
     return fsync(fileno(stream)) == 0;
 }
 
-bool results_sync(Results *results, int64_t *lengths, Error *error) {
-    for (int i = 0; i < results->files.count; i++) {
-        lengths[i] = results->growing[i].length;
-        if (results->growing[i].stream &&
-            !sync_file(&results->files.at[i], &results->growing[i], &lengths[i]))
-            return result_cannot_be_written(&results->files.at[i], error);
+// Reads the bytes that lie between the mark and `length`. Fails if the file ends sooner.
+static bool advance_mark(ResultMark *mark, FILE *stream, int64_t length) {
+    g_autofree unsigned char *bytes = g_malloc(CHECKED_BYTES);
+    for (mark->length = MAX(mark->length, mark->start); mark->length < length;) {
+        size_t wanted = (size_t)MIN(length - mark->length, CHECKED_BYTES);
+        errno = EIO;
+        ssize_t got = pread(fileno(stream), bytes, wanted, mark->length);
+        if (got <= 0)
+            return false;
+        mark->crc = crc32_gzip_refl(mark->crc, bytes, (uint64_t)got);
+        mark->length += got;
     }
     return true;
 }
 
-bool results_resume(Results *results, const int64_t *lengths, Error *error) {
+bool results_sync(Results *results, ResultMark *marks, Error *error) {
     for (int i = 0; i < results->files.count; i++) {
         const ResultFile *file = &results->files.at[i];
-        struct stat status;
-        if (lengths[i] > 0 &&
-            (!file->working || stat(file->working, &status) != 0 || status.st_size < lengths[i] ||
-             truncate(file->working, lengths[i]) != 0))
-            return FAIL(error, ERROR_NOT_FOUND, "the rows that were written for %s are gone",
-                        file->path ? file->path : "a fetch");
+        Growing *growing = &results->growing[i];
+        FILE *stream = growing->stream;
+        if (stream &&
+            (!sync_file(file, growing) ||
+             (marks && file->path && !advance_mark(&growing->mark, stream, ftello(stream)))))
+            return result_cannot_be_written(file, error);
+        if (marks)
+            marks[i] = growing->mark;
     }
+    return true;
+}
+
+static bool go_back_to(const ResultFile *file, ResultMark mark, Error *error) {
+    FILE *stream = file->working ? fopen(file->working, "r+e") : NULL;
+    if (!stream)
+        return FAIL(error, ERROR_NOT_FOUND, "the rows that were written for %s are gone",
+                    file->path ? file->path : "a fetch");
+    ResultMark found = {.start = mark.start};
+    bool is_same = fseeko(stream, 0, SEEK_END) == 0 && ftello(stream) >= mark.length &&
+                   advance_mark(&found, stream, mark.length) && found.crc == mark.crc &&
+                   ftruncate(fileno(stream), mark.length) == 0;
+    fclose(stream);
+    return is_same || FAIL(error, ERROR_DAMAGED,
+                           "%s no longer has the rows that were written to it", file->working);
+}
+
+bool results_resume(Results *results, const ResultMark *marks, Error *error) {
     for (int i = 0; i < results->files.count; i++)
-        results->growing[i].length = lengths[i];
+        if (marks[i].length > 0 && !go_back_to(&results->files.at[i], marks[i], error))
+            return false;
+    for (int i = 0; i < results->files.count; i++)
+        results->growing[i].mark = marks[i];
     return true;
 }

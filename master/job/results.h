@@ -6,6 +6,13 @@
 
 typedef struct Results Results;
 
+// How far a working file has got.
+typedef struct {
+    int64_t length; // 0 if it has no rows
+    int64_t start;  // past any header that changes as rows are added
+    uint32_t crc;   // of the bytes between the two
+} ResultMark;
+
 // Borrows all. `request` is the step's.
 Results *results_create(const Session *session, const Request *request, ResultFiles files);
 void results_free(Results *results);
@@ -16,8 +23,8 @@ bool results_append(Results *results, const Call *call, const Batch *batch, bool
                     Error *error);
 bool results_have_rows(const Results *results, int fetch);
 
-// Makes each working file whole and lasting, and gives its length, or 0 if it has no rows.
-bool results_sync(Results *results, int64_t *lengths, Error *error);
+// Makes each working file whole and lasting. Gives a mark for each, unless `marks` is NULL.
+bool results_sync(Results *results, ResultMark *marks, Error *error);
 
-// Before any rows are appended: goes on from those lengths. Fails if a file is shorter now.
-bool results_resume(Results *results, const int64_t *lengths, Error *error);
+// Before any rows are appended: goes on from the marks. Fails if a file has other bytes now.
+bool results_resume(Results *results, const ResultMark *marks, Error *error);

@@ -111,7 +111,7 @@ Runner *runner_start(const Job *job, Session *session, Error *error) {
     g_autoptr(Runner) runner = ARENA_NEW(arena, Runner);
     *runner = (Runner){arena, job, session,
                        .results = results_create(session, job_step(job), job->results),
-                       .at.result_lengths = ARENA_ARRAY(arena, int64_t, job->results.count)};
+                       .at.marks = ARENA_ARRAY(arena, ResultMark, job->results.count)};
     if (!job->checkpoints)
         start_batches(runner);
     if (!set_up(runner, error) || !(job->checkpoints ? runner_resume : look_ahead)(runner, error) ||
@@ -169,7 +169,7 @@ bool runner_step(Runner *runner, Error *error) {
     if (!look_ahead(runner, error))
         return runner_salvage(runner);
     if (!runner->next)
-        return results_sync(runner->results, runner->at.result_lengths, error);
+        return results_sync(runner->results, NULL, error) || runner_fail_to_deliver(runner);
     return !runner->checkpoints || runner_checkpoint_if_due(runner, error);
 }
 

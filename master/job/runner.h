@@ -37,6 +37,10 @@ bool runner_trains(const Runner *runner);
 // are whole once the job is done.
 bool runner_has_streamed(const Runner *runner, int fetch);
 
+// After the last step, if its results cannot be written: saves what the job has trained, in a
+// checkpoint that a job which wants those results passes over. Returns false.
+bool runner_fail_to_deliver(Runner *runner);
+
 // After the results are delivered: writes the last checkpoint, which marks the job as done, and
 // exports the model.
 bool runner_finish(Runner *runner, Error *error);

@@ -25,6 +25,7 @@ struct Runner {
     Step *next;   // NULL when the job is done; the same as the latest if there are no batches
     int64_t saved_step;
     int64_t saved_time;
+    uint64_t validation; // its signature
 };
 
 // Before any step has run: reads the batches from the runner's place, and finds the next step.

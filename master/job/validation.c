@@ -44,6 +44,15 @@ bool validation_score(const Validation *validation, Session *session, double *sc
                 "validation: the model takes only full batches, and there are fewer rows");
 }
 
+uint64_t validation_signature(const Validation *validation) {
+    const Request *request = &validation->request;
+    uint64_t signature = dataset_signature(&validation->rows) + validation->maximises +
+                         tables_signature(request, &validation->rows);
+    for (int i = 0; i < request->feeds.count; i++)
+        signature += request->feeds.at[i].path ? file_signature(request->feeds.at[i].path, 0) : 0;
+    return request->fetches.count > 0 ? text_signature(request->fetches.at[0], signature) : 0;
+}
+
 bool validation_prefers(const Validation *validation, double score, double other) {
     return !isnan(score) &&
            (isnan(other) || (validation->maximises ? score > other : score < other));

@@ -13,5 +13,8 @@ typedef struct {
 // The mean of the fetch's elements, with each batch weighted by its rows.
 bool validation_score(const Validation *validation, Session *session, double *score, Error *error);
 
+// Changes if the rows, the other feeds, the fetch or the direction do.
+uint64_t validation_signature(const Validation *validation);
+
 // NaN is never better.
 bool validation_prefers(const Validation *validation, double score, double other);

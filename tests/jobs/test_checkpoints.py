@@ -71,12 +71,16 @@ def test_every_worker_writes_its_part(shoal, cluster, shape):
     np.testing.assert_array_equal(saved, start + 1 + 1 + 1)
 
 
-def test_we_read_tensorflows(shoal, regression):
+@pytest.mark.parametrize("fails_first", [False, True])
+def test_we_read_tensorflows(shoal, regression, fails_first):
     with tf.Graph().as_default(), tf.Session() as session:
         w = tf.get_variable("w", initializer=[1.0, 2, 3])
         session.run(w.initializer)
         tf.train.Saver().save(session, str(shoal.folder / "saved/model"), 500)
     x, t = np.eye(3, dtype="f"), np.zeros(3, "f")
+    if fails_first:
+        line = shoal.arguments(regression(), {"x": x, "t": t}, ["trained"])
+        assert run_with_full_output(shoal, *line, *FLAGS, "--checkpoint", "saved").returncode == 1
     result = train(shoal, regression(), 1, feeds={"x": x, "t": t})
     assert "starting with the variables of saved/model-500" in result.stderr
     np.testing.assert_allclose(
@@ -133,6 +137,30 @@ def test_a_full_disk_loses_nothing(shoal, regression):
     assert tf.train.latest_checkpoint(shoal.folder / "saved").endswith("shoal-3")
     assert "after step 3" in train(shoal, model, 6).stderr
     assert trained(shoal) == undisturbed(shoal, model, 6)
+
+
+def run_with_full_output(shoal, *line):
+    with Path("/dev/full").open("w") as full:
+        how = {"cwd": shoal.folder, "env": shoal.environment, "text": True, "timeout": 30}
+        command = ONE.command(BINARY, ["run", *line])
+        return subprocess.run(command, stdout=full, stderr=subprocess.PIPE, check=False, **how)
+
+
+@pytest.mark.parametrize(
+    ("every", "steps", "told"),
+    [(9, 5, "passing over saved/shoal-5"), (2, 5, "after step 4"), (9, 7, "after step 5")],
+    ids=["from the start", "from the one before", "further"],
+)
+def test_results_that_cannot_be_written_lose_no_training(shoal, regression, every, steps, told):
+    model = regression(dropout=True)
+    flags = [*FLAGS, "--steps", 5, "--checkpoint", "saved", "--checkpoint-every", every]
+    result = run_with_full_output(shoal, *shoal.arguments(model, FEEDS, ["trained"]), *flags)
+    assert result.returncode == 1 and "saved has a checkpoint of step 5" in result.stderr
+    saved = tf.train.load_variable(str(shoal.folder / "saved"), "w")
+    assert saved.tobytes() == undisturbed(shoal, model, 5)
+    assert told in train(shoal, model, steps).stderr
+    assert trained(shoal) == undisturbed(shoal, model, steps)
+    assert "finished already" in train(shoal, model, steps).stderr
 
 
 def test_a_bad_row_stops_with_a_checkpoint(shoal, regression):
@@ -218,6 +246,27 @@ def test_validation_keeps_the_best(shoal, regression):
     assert score == pytest.approx((weights[30] - 0.4) ** 2, 1e-4)
 
 
+def test_another_validation_scores_the_best_again(shoal, regression):
+    """Training takes w from 0 to 1. The second validation's scores are all worse than the first's
+    best, and yet its own best comes later."""
+    x = np.eye(3, dtype="f")
+    np.save(shoal.folder / "vx.npy", x)
+    flags = ["--validate", "x=vx.npy", "--validate", "t=vt.npy", "--minimise", "loss"]
+    feeds = {"x": x, "t": np.ones(3, "f")}
+    for steps, wanted in (12, [0.4] * 3), (30, [-0.2, 0.8, 1.8]):
+        np.save(shoal.folder / "vt.npy", np.array(wanted, "f"))
+        result = train(shoal, regression(), steps, *flags, feeds=feeds)
+        assert result.status == 0, result.stderr
+    weights = 1 - (1 - 0.2 / 3) ** np.arange(31)
+    old, new = (np.abs(weights - mean).argmin() for mean in (0.4, 0.8))
+    told = result.stderr.split(f"step {old} was the best by another validation, and this one gives")
+    score = float(told[1].split()[0])
+    assert score == pytest.approx(np.mean((weights[old] - np.array(wanted)) ** 2), 1e-4)
+    assert tf.train.latest_checkpoint(shoal.folder / "saved", "best").endswith(f"shoal-{new}")
+    np.testing.assert_allclose(np.load(shoal.folder / "w.npy"), weights[30], 1e-5)
+    assert "another" not in train(shoal, regression(), 31, *flags, feeds=feeds).stderr
+
+
 @pytest.mark.parametrize("steps", [1, 3], ids=["at the end", "on the way"])
 def test_a_failed_validation_loses_nothing(shoal, regression, steps):
     """Validation wants w to stay 0, so the step whose validation failed is the best."""
@@ -254,6 +303,29 @@ def test_a_stale_partial_file_is_not_continued(shoal, echo):
     job = [echo("int32", (None,)), {"x": np.arange(3)}, ["y=y.csv"], "--batch", 2]
     assert shoal.attempt(*job, "--checkpoint", "saved").status == 0
     assert (shoal.folder / "y.csv").read_text() == "y\n0\n1\n2\n"
+
+
+@pytest.mark.parametrize("name", ["y.csv", "y.npy"])
+def test_a_partial_file_that_has_changed_is_not_continued(shoal, name):
+    with tf.Graph().as_default() as graph:
+        tf.floordiv(tf.constant(1, tf.int8), tf.placeholder(tf.int8, [None], "x"), "y")
+    x = np.int8([1] * 6000 + [0])  # the last step fails
+    job = [graph, {"x": x}, ["y=y.csv", "y=y.npy"], "--batch", 1000, "--checkpoint", "saved"]
+    assert "has a checkpoint" in shoal.attempt(*job).stderr
+    assert "resuming after" in shoal.attempt(*job).stderr
+    with (shoal.folder / f"{name}.partial").open("r+b") as partial:
+        partial.seek(5000)
+        partial.write(b"7")
+    told = shoal.attempt(*job).stderr
+    assert f"{name}.partial no longer has the rows" in told and "starting again" in told
+    assert b"7" not in (shoal.folder / f"{name}.partial").read_bytes()[128:]
+
+
+def test_a_finished_job_is_not_taken_for_that_of_another_table(shoal, echo):
+    job = [echo(), {"x": "in.csv"}, ["y=y.npy"], "--checkpoint", "saved"]
+    for text, told in ("1,2", ""), ("1,2", "finished already"), ("1,3", "had other weights, feeds"):
+        (shoal.folder / "in.csv").write_text(f"a,b\n{text}\n")
+        assert told in shoal.attempt(*job).stderr
 
 
 def test_the_first_format_still_resumes(shoal):

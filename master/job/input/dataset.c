@@ -78,13 +78,41 @@ uint64_t dataset_signature(const Dataset *dataset) {
         const Input *input = &dataset->inputs.at[i];
         const char *label = arena_printf(scratch, "%s=%s", input->name ? input->name : "",
                                          input->columns ? input->columns : "");
-        uint64_t signature = XXH3_64bits(label, strlen(label));
+        uint64_t signature = text_signature(label, 0);
         Names paths = {0};
         Error unreadable; // reading them says so
         list_files(scratch, input->files, &paths, &unreadable);
         for (int j = 0; j < paths.count; j++)
             signature = file_signature(paths.at[j], signature);
         sum += signature;
+    }
+    return sum;
+}
+
+uint64_t text_signature(const char *text, uint64_t seed) {
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+bool dataset_feeds(const Dataset *dataset, const char *name) {
+    for (int i = 0; i < dataset->inputs.count; i++)
+        if (g_strcmp0(dataset->inputs.at[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+uint64_t tables_signature(const Request *request, const Dataset *dataset) {
+    uint64_t sum = text_signature(dataset->empty ? dataset->empty : "", 0);
+    for (int i = 0; i < request->feeds.count; i++) {
+        const Feed *feed = &request->feeds.at[i];
+        if (dataset_feeds(dataset, feed->name))
+            continue;
+        uint64_t signature = 0;
+        if (feed->tensor)
+            signature = XXH3_64bits(feed->tensor->data, (size_t)type_bytes(feed->type));
+        for (int64_t j = 0; feed->strings && j < strings_count(feed->strings); j++)
+            signature = XXH3_64bits_withSeed(feed->strings->at[j].data, feed->strings->at[j].length,
+                                             signature);
+        sum += text_signature(feed->name, signature);
     }
     return sum;
 }

@@ -31,6 +31,8 @@ typedef struct {
     int64_t row; // in the epoch's order
 } Position;
 
+bool dataset_feeds(const Dataset *dataset, const char *name); // whether that is one of its inputs
+
 bool is_csv_path(const char *path); // by its name
 bool is_glob(const char *path);     // it has wildcards, and no file has that very name
 
@@ -46,6 +48,12 @@ uint64_t file_signature(const char *path, uint64_t seed);
 
 // Likewise for the rows that a position counts: the files, the columns and the order.
 uint64_t dataset_signature(const Dataset *dataset);
+
+// For what that and the files of .npy feeds leave out: the contents of the request's feeds that are
+// in memory and are not the dataset's, and what an empty cell stands for.
+uint64_t tables_signature(const Request *request, const Dataset *dataset);
+
+uint64_t text_signature(const char *text, uint64_t seed);
 
 // Rows are kept row-major, with a Bytes for each string.
 int64_t element_bytes(DType dtype);

@@ -4,9 +4,6 @@
 #include "master/job/saving/shelf.h"
 #include "protos/job.pb-c.h"
 
-#include <string.h>
-#include <xxhash.h>
-
 typedef Shoal__JobState JobState;
 
 enum {
@@ -21,19 +18,18 @@ struct Checkpoints {
     uint64_t task;
     uint64_t rows;
     uint64_t answers; // all else that the results of a job that does not train depend on
+    uint64_t tables;  // and, of that, what was read into memory
+    Arena *arena;
+    const char *origin; // the name of TensorFlow's checkpoint, if this run began with one
 };
-
-static uint64_t hash_text(const char *text, uint64_t seed) {
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
 
 // What a step does to the variables.
 static uint64_t task_signature(const Job *job) {
     Error none;
     const Signature *signature = model_signature(job->model, &none);
-    uint64_t sum = signature ? hash_text(signature->name, 0) : 0;
+    uint64_t sum = signature ? text_signature(signature->name, 0) : 0;
     for (int i = 0; i < job_step(job)->targets.count; i++)
-        sum += hash_text(job_step(job)->targets.at[i], 1);
+        sum += text_signature(job_step(job)->targets.at[i], 1);
     return sum;
 }
 
@@ -43,9 +39,10 @@ static uint64_t answers_signature(const Job *job) {
     g_autofree char *index = g_strconcat(files.weights ? files.weights : "", ".index", NULL);
     uint64_t signature = file_signature(index, file_signature(files.graph, 0));
     for (int i = 0; i < job->results.count; i++)
-        signature = hash_text(job->results.at[i].path ? job->results.at[i].path : "", signature);
+        signature =
+            text_signature(job->results.at[i].path ? job->results.at[i].path : "", signature);
     for (int i = 0; i < step->fetches.count; i++)
-        signature = hash_text(step->fetches.at[i], signature);
+        signature = text_signature(step->fetches.at[i], signature);
     for (int i = 0; i < step->feeds.count; i++)
         signature += step->feeds.at[i].path ? file_signature(step->feeds.at[i].path, 0) : 0;
     return signature;
@@ -58,12 +55,37 @@ Checkpoints *checkpoints_open(Arena *arena, const Job *job, const Keeper *keeper
                                model_outline(job->model) + keeper_outline(keeper),
                                task_signature(job),
                                dataset_signature(&job->batches),
-                               answers_signature(job)};
+                               answers_signature(job),
+                               tables_signature(job_step(job), &job->batches),
+                               arena,
+                               ""};
     return checkpoints.shelf ? arena_copy(arena, &checkpoints, sizeof checkpoints) : NULL;
 }
 
 static uint64_t data_signature(const Checkpoints *checkpoints, bool trains) {
     return checkpoints->rows + (trains ? 0 : checkpoints->answers);
+}
+
+static void put_marks(Arena *arena, const ResultMark *marks, int count, JobState *state) {
+    state->n_result_lengths = state->n_result_checksums = (size_t)count;
+    state->result_lengths = ARENA_ARRAY(arena, int64_t, count);
+    state->result_checksums = ARENA_ARRAY(arena, Shoal__RowsChecksum *, count);
+    for (int i = 0; i < count; i++) {
+        Shoal__RowsChecksum checksum = SHOAL__ROWS_CHECKSUM__INIT;
+        checksum.start = marks[i].start;
+        checksum.crc = marks[i].crc;
+        state->result_lengths[i] = marks[i].length;
+        state->result_checksums[i] = arena_copy(arena, &checksum, sizeof checksum);
+    }
+}
+
+// With no checksum, the mark covers no bytes.
+static ResultMark get_mark(const JobState *state, size_t file) {
+    int64_t length = MAX(state->result_lengths[file], 0);
+    if (file >= state->n_result_checksums)
+        return (ResultMark){length, length};
+    const Shoal__RowsChecksum *checksum = state->result_checksums[file];
+    return (ResultMark){length, CLAMP(checksum->start, 0, length), checksum->crc};
 }
 
 bool checkpoints_write(const Checkpoints *checkpoints, const Milestone *milestone, Error *error) {
@@ -84,10 +106,13 @@ bool checkpoints_write(const Checkpoints *checkpoints, const Milestone *mileston
                        .trains = milestone->trains,
                        .n_on_workers = (size_t)on_workers.count,
                        .on_workers = (char **)on_workers.at,
-                       .n_result_lengths = (size_t)checkpoints->job->results.count,
-                       .result_lengths = milestone->result_lengths,
                        .best_step = milestone->best_step,
-                       .best_score = milestone->best_score};
+                       .best_score = milestone->best_score,
+                       .best_validation = milestone->best_validation,
+                       .tables = checkpoints->tables,
+                       .owes_results = milestone->owes_results,
+                       .origin = (char *)checkpoints->origin};
+    put_marks(arena, milestone->marks, checkpoints->job->results.count, &state);
     uint8_t *packed = arena_allocate(arena, shoal__job_state__get_packed_size(&state));
     Bytes bytes = {(const char *)packed, shoal__job_state__pack(&state, packed)};
     return keeper_save(checkpoints->keeper,
@@ -150,7 +175,8 @@ static bool check_belongs(const Checkpoints *checkpoints, const Opened *opened, 
     }
     if (state->task != checkpoints->task)
         return refuse(opened, "its job had another signature or other targets", error);
-    return state->trains || state->data == data_signature(checkpoints, false) ||
+    bool has_tables = !state->tables || state->tables == checkpoints->tables;
+    return state->trains || (state->data == data_signature(checkpoints, false) && has_tables) ||
            refuse(opened, "its job had other weights, feeds, fetches or files", error);
 }
 
@@ -159,8 +185,7 @@ static bool restore(const Checkpoints *checkpoints, const Opened *opened, Error 
     Names on_workers = {0};
     if (state)
         on_workers = (Names){(const char **)state->on_workers, (int)state->n_on_workers};
-    return check_belongs(checkpoints, opened, error) &&
-           keeper_restore(checkpoints->keeper, opened->bundle, on_workers, error);
+    return keeper_restore(checkpoints->keeper, opened->bundle, on_workers, error);
 }
 
 bool checkpoints_restore(const Checkpoints *checkpoints, int64_t step, Error *error) {
@@ -171,24 +196,29 @@ bool checkpoints_restore(const Checkpoints *checkpoints, int64_t step, Error *er
 }
 
 // One that TensorFlow wrote gives the variables, and the job begins at its first step.
-static bool adopt(const Checkpoints *checkpoints, Arena *arena, Error *error) {
-    Opened opened = {0};
-    if (!shelf_named_prefix(checkpoints->shelf, arena, &opened.prefix, error))
-        return false;
-    if (!opened.prefix)
+static bool adopt(Checkpoints *checkpoints, const char *name, Arena *arena, Error *error) {
+    if (!*name)
         return true;
-    if (!open_whole(checkpoints, arena, &opened, error) || !restore(checkpoints, &opened, error))
+    Opened opened = {shelf_path(checkpoints->shelf, name, arena)};
+    if (!open_whole(checkpoints, arena, &opened, error) ||
+        !check_belongs(checkpoints, &opened, error) || !restore(checkpoints, &opened, error))
         return false;
+    checkpoints->origin = arena_printf(checkpoints->arena, "%s", name);
     checkpoints->job->tell("starting with the variables of %s", opened.prefix);
     return true;
 }
 
-static void read_milestone(const Checkpoints *checkpoints, const JobState *state,
+static void read_milestone(const Checkpoints *checkpoints, const JobState *state, Steps steps,
                            Milestone *milestone) {
     const Job *job = checkpoints->job;
-    *milestone = (Milestone){state->step,      {state->epoch, state->row},
-                             state->trains,    milestone->result_lengths,
-                             state->best_step, state->best_score};
+    *milestone =
+        (Milestone){state->step,
+                    {state->epoch, state->row},
+                    state->trains,
+                    milestone->marks,
+                    .best_step = steps_include(steps, state->best_step) ? state->best_step : 0,
+                    .best_score = state->best_score,
+                    .best_validation = state->best_validation};
     if (state->row > 0 && state->data != data_signature(checkpoints, state->trains)) {
         job->tell(
             "note: the files, the columns or --shuffle have changed, so epoch %" G_GINT64_FORMAT
@@ -196,30 +226,48 @@ static void read_milestone(const Checkpoints *checkpoints, const JobState *state
             state->epoch + 1);
         milestone->next.row = 0;
     } else if (state->n_result_lengths == (size_t)job->results.count) {
-        for (int i = 0; i < job->results.count; i++)
-            milestone->result_lengths[i] = MAX(state->result_lengths[i], 0);
+        for (size_t i = 0; i < state->n_result_lengths; i++)
+            milestone->marks[i] = get_mark(state, i);
     }
 }
 
-bool checkpoints_resume(const Checkpoints *checkpoints, Milestone *milestone, Error *error) {
+// Whether the job, if it resumed there, would end with no step and so with no results.
+static bool would_lack_results(const Job *job, const JobState *state) {
+    return state->owes_results && job->results.count > 0 &&
+           ((job->steps > 0 && state->step >= job->steps) ||
+            (job->batches.epochs > 0 && state->epoch >= job->batches.epochs));
+}
+
+static bool is_damage(const Error *error) {
+    return error->code == ERROR_DAMAGED || error->code == ERROR_NOT_FOUND ||
+           error->code == ERROR_INVALID;
+}
+
+bool checkpoints_resume(Checkpoints *checkpoints, Milestone *milestone, Error *error) {
     const Job *job = checkpoints->job;
     g_autoptr(Arena) arena = arena_create();
     Steps steps = shelf_steps(checkpoints->shelf, arena);
+    const char *origin = steps.count == 0 ? shelf_named(checkpoints->shelf, arena, error) : NULL;
     for (int i = 0; i < steps.count; i++) {
         Opened opened = {0};
-        if (open_step(checkpoints, steps.at[i], arena, &opened, error)) {
-            if (!restore(checkpoints, &opened, error))
+        origin = NULL;
+        if (!open_step(checkpoints, steps.at[i], arena, &opened, error)) {
+            if (!is_damage(error))
                 return false;
-            read_milestone(checkpoints, opened.state, milestone);
-            return true;
-        }
-        if (error->code != ERROR_DAMAGED && error->code != ERROR_NOT_FOUND &&
-            error->code != ERROR_INVALID)
+            job->tell("passing over %s: %s", opened.prefix, error->message);
+        } else if (!check_belongs(checkpoints, &opened, error)) {
             return false;
-        job->tell("passing over %s: %s", opened.prefix, error->message);
+        } else if (would_lack_results(job, opened.state)) {
+            job->tell("passing over %s, to make the results that were not written", opened.prefix);
+            origin = opened.state->origin;
+        } else {
+            read_milestone(checkpoints, opened.state, steps, milestone);
+            return restore(checkpoints, &opened, error);
+        }
     }
-    return steps.count == 0 ? adopt(checkpoints, arena, error)
-                            : FAIL(error, ERROR_DAMAGED,
+    if (origin)
+        return adopt(checkpoints, origin, arena, error);
+    return steps.count > 0 && FAIL(error, ERROR_DAMAGED,
                                    "every checkpoint in %s is damaged; to start "
                                    "afresh, give --checkpoint another folder",
                                    job->checkpoints);

@@ -8,9 +8,11 @@ typedef struct {
     int64_t step; // how many have run
     Position next;
     bool trains;
-    int64_t *result_lengths; // for each of the job's files
-    int64_t best_step;       // or 0
+    ResultMark *marks; // for each of the job's files
+    bool owes_results; // the step was the last, and its results could not be written
+    int64_t best_step; // or 0
     double best_score;
+    uint64_t best_validation; // the signature of the one that gave it
 } Milestone;
 
 typedef struct Checkpoints Checkpoints;
@@ -20,7 +22,7 @@ Checkpoints *checkpoints_open(Arena *arena, const Job *job, const Keeper *keeper
 
 // Restores the newest whole checkpoint and fills in the milestone, or leaves both alone if there is
 // none. Fails if there are only damaged ones, or one that another job wrote.
-bool checkpoints_resume(const Checkpoints *checkpoints, Milestone *milestone, Error *error);
+bool checkpoints_resume(Checkpoints *checkpoints, Milestone *milestone, Error *error);
 
 bool checkpoints_restore(const Checkpoints *checkpoints, int64_t step, Error *error);
 bool checkpoints_write(const Checkpoints *checkpoints, const Milestone *milestone, Error *error);

@@ -37,7 +37,7 @@ static int64_t step_of(const char *name, char **suffix) {
     return strcmp(*suffix, ".index") == 0 || g_str_has_prefix(*suffix, ".data-") ? step : 0;
 }
 
-static bool includes(Steps steps, int64_t step) {
+bool steps_include(Steps steps, int64_t step) {
     for (int i = 0; i < steps.count; i++)
         if (steps.at[i] == step)
             return true;
@@ -51,8 +51,8 @@ static void remove_others(const Shelf *shelf, Steps kept) {
         for (const char *name; listing && (name = g_dir_read_name(listing));) {
             char *suffix = NULL;
             int64_t step = step_of(name, &suffix);
-            if (is_draft_name(name) ||
-                (step > 0 && !includes(kept, step) && (pass > 0 || strcmp(suffix, ".index") == 0)))
+            if (is_draft_name(name) || (step > 0 && !steps_include(kept, step) &&
+                                        (pass > 0 || strcmp(suffix, ".index") == 0)))
                 unlinkat(shelf->descriptor, name, 0);
         }
     }
@@ -108,21 +108,25 @@ Steps shelf_steps(const Shelf *shelf, Arena *arena) {
     return steps;
 }
 
-bool shelf_named_prefix(const Shelf *shelf, Arena *arena, const char **prefix, Error *error) {
+const char *shelf_path(const Shelf *shelf, const char *name, Arena *arena) {
+    g_autofree char *last = g_path_get_basename(name);
+    return arena_printf(arena, "%s/%s", shelf->folder, last);
+}
+
+const char *shelf_named(const Shelf *shelf, Arena *arena, Error *error) {
     static const TextSchema schema = {&tensorflow__checkpoint_state__descriptor, ""};
-    const char *path = arena_printf(arena, "%s/checkpoint", shelf->folder);
-    *prefix = NULL;
+    const char *path = shelf_path(shelf, "checkpoint", arena);
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
-        return true;
+        return "";
     g_autoptr(GString) text = read_whole_file(path, error);
     const Tensorflow__CheckpointState *state =
         text ? protobuf_parse_text(arena, &schema, (Bytes){text->str, text->len}, error) : NULL;
-    if (!state)
-        return FAIL_IN(error, "%s", path);
-    // It may have the path that the folder had when it was written.
-    g_autofree char *name = g_path_get_basename(state->model_checkpoint_path);
-    *prefix = arena_printf(arena, "%s/%s", shelf->folder, name);
-    return true;
+    if (state && *state->model_checkpoint_path)
+        return state->model_checkpoint_path;
+    if (state)
+        error_set(error, ERROR_DAMAGED, "it names no checkpoint");
+    error_add_context(error, "%s", path);
+    return NULL;
 }
 
 // `steps` has the newest first.
