@@ -2,6 +2,7 @@
 
 #include "master/fit.h"
 #include "master/lower/lower.h"
+#include "master/optimise/convolutions.h"
 #include "master/optimise/optimise.h"
 #include "master/optimise/weights.h"
 #include "master/partition/partition.h"

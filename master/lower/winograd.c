@@ -10,21 +10,24 @@
 // Each y is made from its own window's inputs alone, so a NaN spreads no further than it would
 // have. That is not so for larger tiles, which also lose more digits. The halves keep sums finite.
 #include "common/base/numbers.h"
+#include "common/ir/convolution.h"
 #include "common/ir/rewrite.h"
-#include "common/ir/sliding.h"
 #include "master/lower/lower.h"
 #include "master/optimise/constants.h"
+#include "master/optimise/convolutions.h"
 #include "master/optimise/weights.h"
 
 enum {
     TILE = 2,
     TAPS = 3,
     POINTS = 4, // the products along one axis
+    ALL_POINTS = POINTS * POINTS,
+    STRIP = 64,
 
     // With fewer, the transforms cost more than is saved.
     LEAST_CHANNELS = 32,
-    LEAST_TILES = 16,
-    LEAST_TILES_FOR_CHANGING_FILTER = 256,
+    FEW_TILES = 16, // for a filter that is transformed only once
+    MANY_TILES = 256,
 };
 
 static Value *transform_taps(Builder *b, Value *filter, int axis) {
@@ -38,10 +41,13 @@ static Value *transform_taps(Builder *b, Value *filter, int axis) {
                              axis);
 }
 
-// [16, C, O]
+// [16, G, C, O / G]. In strips of outputs, a product reads it straight through.
 static Value *transform_filter(Builder *b, Value *filter) {
-    Dims shape = DIMS((int64_t)POINTS * POINTS, extent_of(filter, 2), extent_of(filter, 3));
-    return build_reshape(b, transform_taps(b, transform_taps(b, filter, 0), 1), shape);
+    int64_t outputs = extent_of(filter, 3), strip = outputs % STRIP == 0 ? STRIP : outputs;
+    filter = transform_taps(b, transform_taps(b, filter, 0), 1);
+    filter =
+        build_reshape(b, filter, DIMS(ALL_POINTS, extent_of(filter, 2), outputs / strip, strip));
+    return build_unary(b, &prim_copy, build_move_axis(b, filter, 2, 1));
 }
 
 // Point 2u + v combines d[2u + v] with its partner, d[2 - u]. This gives one of the two along each
@@ -78,24 +84,42 @@ static Value *join_partners(Builder *b, Value *own, Value *partner, int u) {
                            build_less(b, count_along(b, own, u), count_along(b, own, u + 1)));
 }
 
-// [16, N * tile * tile, C], stored with each tile's points together.
-static Value *transform_input(Builder *b, Value *x, Sliding sliding, Dims tiles) {
+static Dims count_tiles(Dims places) {
+    return DIMS(divide_up(places.at[0], TILE), divide_up(places.at[1], TILE));
+}
+
+// [N, tile, tile, span, span, C]: what each tile of results covers in x.
+static Value *cut_tiles(Builder *b, Value *x, Sliding sliding, int64_t span) {
     for (int i = 0; i < 2; i++)
-        sliding.high.at[i] += TILE * tiles.at[i] - sliding.output.at[i];
-    sliding.window = DIMS(POINTS, POINTS);
+        sliding.high.at[i] += sliding.output.at[i] % TILE;
+    sliding.window = DIMS(span, span);
     sliding.strides = DIMS(TILE, TILE);
-    Value *windows = build_move_axis(b, build_windows(b, x, build_like(b, x, 0), &sliding), 3, 5);
-    Dims shape = framed(extent_of(x, 0), dims_join(tiles, DIMS(2, 2, 2, 2)), extent_of(x, -1));
+    return build_move_axis(b, build_windows(b, x, build_like(b, x, 0), &sliding), 3, 5);
+}
+
+static Dims points_shape(const Value *tiles) {
+    return dims_join(dims_slice(shape_of(tiles), 0, 3), DIMS(2, 2, 2, 2, extent_of(tiles, -1)));
+}
+
+static int64_t all_tiles(const Value *points) {
+    return dims_product(dims_slice(shape_of(points), 0, 3));
+}
+
+// Over [N, tile, tile, u, v, u, v, C].
+static Value *transform_input(Builder *b, Value *x, Sliding sliding, bool only_finite) {
+    Value *tiles = cut_tiles(b, x, sliding, POINTS);
     Value *rows[2];
     for (int down = 0; down < 2; down++) {
         Value *d[2];
-        for (int across = 0; across < 2; across++)
-            d[across] = build_times(b, pick_inputs(b, windows, DIMS(down, across), shape), 0.25);
+        for (int across = 0; across < 2; across++) {
+            Value *e = pick_inputs(b, tiles, DIMS(down, across), points_shape(tiles));
+            if (only_finite)
+                e = build_select(b, build_is_finite(b, e), e, build_like(b, e, 0));
+            d[across] = build_times(b, e, 0.25);
+        }
         rows[down] = join_partners(b, d[0], d[1], 5);
     }
-    Dims stored = DIMS(shape.at[0] * dims_product(tiles), (int64_t)POINTS * POINTS, shape.at[7]);
-    return build_move_axis(b, build_reshape(b, join_partners(b, rows[0], rows[1], 3), stored), 1,
-                           0);
+    return join_partners(b, rows[0], rows[1], 3);
 }
 
 // Place p of a tile takes the points from p on, and subtracts the second if p is 1.
@@ -104,51 +128,130 @@ static Value *join_points(Builder *b, Value *const m[TAPS], int place_axis) {
     return build_add(b, add_or_subtract(b, m[0], m[1], is_first), m[2]);
 }
 
-// From [16, N * tile * tile, O], by way of [N, tile, place, tile, place, O].
-static Value *transform_output(Builder *b, Value *m, Dims tiles, Dims result) {
-    int64_t batch = result.at[0], outputs = result.at[3];
-    m = build_reshape(b, m, dims_join(DIMS(POINTS, POINTS), framed(batch, tiles, outputs)));
-    m = build_transpose(b, m, DIMS(2, 3, 0, 4, 1, 5));
-    Dims shape = DIMS(batch, tiles.at[0], TILE, tiles.at[1], TILE, outputs);
+// From [16, G, N * tile * tile, O / G], by way of [N, tile, place, tile, place, G, O / G].
+static Value *transform_output(Builder *b, Value *m, Dims result) {
+    Dims tiles = count_tiles(spatial_part(result));
+    int64_t batch = result.at[0], strips = extent_of(m, 1), strip = extent_of(m, 3);
+    m = build_reshape(b, m, dims_join(DIMS(POINTS, POINTS, strips), framed(batch, tiles, strip)));
+    m = build_transpose(b, m, DIMS(3, 4, 0, 5, 1, 2, 6));
+    Dims shape = DIMS(batch, tiles.at[0], TILE, tiles.at[1], TILE, strips, strip);
     Value *rows[TAPS];
     for (int down = 0; down < TAPS; down++) {
         Value *points[TAPS];
         for (int across = 0; across < TAPS; across++)
             points[across] =
-                build_slice(b, m, DIMS(0, 0, down, 0, across, 0), dims_filled(6, 1), shape);
+                build_slice(b, m, DIMS(0, 0, down, 0, across, 0, 0), dims_filled(7, 1), shape);
         rows[down] = join_points(b, points, 4);
     }
     Value *y = build_reshape(b, join_points(b, rows, 2),
-                             DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], outputs));
+                             DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], result.at[3]));
     return build_slice(b, y, dims_filled(4, 0), dims_filled(4, 1), result);
 }
 
-static Dims count_tiles(Dims result) {
-    return DIMS(divide_up(result.at[1], TILE), divide_up(result.at[2], TILE));
+// `y` is the shape of the convolution's result.
+static bool is_worthwhile(const Value *x, const Sliding *sliding, Dims y, int64_t least_tiles) {
+    if (dtype_of(x) != DTYPE_F32 || !dims_equal(sliding->window, DIMS(TAPS, TAPS)) ||
+        !dims_equal(sliding->strides, DIMS(1, 1)) || !dims_equal(sliding->dilations, DIMS(1, 1)))
+        return false;
+    int64_t tiles = dims_product(count_tiles(sliding->output));
+    return MIN(extent_of(x, -1), y.at[3]) >= LEAST_CHANNELS && y.at[0] * tiles >= least_tiles &&
+           3 * dims_product(sliding->output) > 2 * tiles * TILE * TILE; // few places are cut off
 }
 
-static bool winograd_is_better(const Program *program, const Node *node) {
-    const Value *x = node->operands.at[0], *filter = node->operands.at[1];
+// Or NULL.
+static Value *convolve(Builder *b, const Node *node) {
+    Value *x = node->operands.at[0], *filter = node->operands.at[1];
     Dims result = shape_of(node_result(node));
-    if (dtype_of(x) != DTYPE_F32 ||
-        !dims_equal(shape_of(filter), DIMS(TAPS, TAPS, extent_of(x, -1), extent_of(filter, -1))) ||
-        !dims_equal(node->attributes->strides, DIMS(1, 1)) ||
-        !dims_equal(node->attributes->dilations, DIMS(1, 1)))
-        return false;
-    int64_t tiles = dims_product(count_tiles(result));
-    bool is_constant = stored_tensor(filter) || is_saved_weights(program, filter);
-    return MIN(extent_of(x, -1), result.at[3]) >= LEAST_CHANNELS &&
-           result.at[0] * tiles >= (is_constant ? LEAST_TILES : LEAST_TILES_FOR_CHANGING_FILTER) &&
-           3 * result.at[1] * result.at[2] > 2 * tiles * TILE * TILE; // few places are cut off
+    Sliding sliding = sliding_of(node, 0, dims_slice(shape_of(filter), 0, result.rank - 2));
+    bool is_constant = b->region == b->program->main &&
+                       (stored_tensor(filter) || is_saved_weights(b->program, filter));
+    if (extent_of(filter, 2) != extent_of(x, -1) ||
+        !is_worthwhile(x, &sliding, result, is_constant ? FEW_TILES : MANY_TILES))
+        return NULL;
+    x = transform_input(b, x, sliding, false);
+    // Each tile's points are stored together, so that the transform writes in order.
+    x = build_move_axis(b, build_reshape(b, x, DIMS(all_tiles(x), ALL_POINTS, extent_of(x, -1))), 1,
+                        0);
+    filter = transform_filter(b, filter);
+    Dims shape = DIMS(ALL_POINTS, extent_of(filter, 1), extent_of(x, 1), extent_of(x, 2));
+    x = build_broadcast(b, x, shape, DIMS(0, 2, 3));
+    return transform_output(b, build_dot(b, x, filter, false, false), result);
+}
+
+// ---- The filter's gradient, which takes the same steps backwards ----
+
+// The points are e0, e0 + e1, e0 - e1 and e1.
+static Value *spread_places(Builder *b, Value *const e[TILE], int u) {
+    Value *count = count_along(b, e[0], u);
+    return build_select(b, build_equal(b, count, count_along(b, e[0], u + 1)),
+                        build_select(b, build_is(b, count, 0), e[0], e[1]),
+                        join_partners(b, e[0], e[1], u));
+}
+
+static Value *transform_gradient(Builder *b, Value *dy, Sliding sliding) {
+    sliding.low = sliding.high = DIMS(0, 0);
+    Value *tiles = cut_tiles(b, dy, sliding, TILE);
+    Value *rows[TILE];
+    for (int down = 0; down < TILE; down++) {
+        Value *e[TILE];
+        for (int across = 0; across < TILE; across++)
+            e[across] = build_broadcast(b, build_take(b, build_take(b, tiles, 3, down), 3, across),
+                                        points_shape(tiles), DIMS(0, 1, 2, 7));
+        rows[down] = spread_places(b, e, 5);
+    }
+    return spread_places(b, rows, 3);
+}
+
+static Value *gather_taps(Builder *b, Value *points, int axis) {
+    Value *m[POINTS];
+    for (int i = 0; i < POINTS; i++)
+        m[i] = build_slice_axis(b, points, axis, i, i + 1);
+    Value *middle = build_add(b, m[1], m[2]);
+    return build_concatenate(b,
+                             VALUES(build_add(b, middle, build_times(b, m[0], 2)),
+                                    build_subtract(b, m[1], m[2]),
+                                    build_add(b, middle, build_times(b, m[3], 2))),
+                             axis);
+}
+
+// [3, 3, C, 1]: NaN where a tap meets an input that is not finite, and else 0. The transforms would
+// mix such an input at the image's edge into other taps, so they leave it out.
+static Value *spoiled_taps(Builder *b, Value *x, const Sliding *sliding) {
+    Value *zeros = build_reduce_keeping(b, build_times(b, x, 0), DIMS(0), COMBINE_SUM);
+    zeros = build_move_axis(b, build_windows(b, zeros, build_like(b, x, 0), sliding), 3, 5);
+    return build_insert_axis(b, build_sum(b, zeros, DIMS(0, 1, 2)), 3);
+}
+
+// [16, N * tile * tile, C], stored in that order, as the product runs along the tiles.
+static Value *as_matrices(Builder *b, Value *points) {
+    return build_reshape(b, build_transpose(b, points, DIMS(3, 4, 5, 6, 0, 1, 2, 7)),
+                         DIMS(ALL_POINTS, all_tiles(points), extent_of(points, -1)));
+}
+
+// Or NULL.
+static Value *filter_gradient(Builder *b, const Node *sum) {
+    Value *x = NULL, *dy = NULL;
+    Sliding sliding;
+    if (!is_filter_gradient(sum, &x, &dy, &sliding) ||
+        !is_worthwhile(x, &sliding, shape_of(dy), MANY_TILES))
+        return NULL;
+    x = without_zero_padding(x, &sliding.low, &sliding.high);
+    Value *left = as_matrices(b, transform_input(b, x, sliding, true));
+    Value *right = as_matrices(b, transform_gradient(b, dy, sliding));
+    Dims shape = dims_join(shape_of(left), DIMS(extent_of(dy, 3)));
+    Value *points = build_sum(b,
+                              build_multiply(b, build_broadcast(b, left, shape, DIMS(0, 1, 2)),
+                                             build_broadcast(b, right, shape, DIMS(0, 1, 3))),
+                              DIMS(1));
+    points = build_reshape(b, points, DIMS(POINTS, POINTS, extent_of(x, 3), extent_of(dy, 3)));
+    Value *taps =
+        build_add(b, gather_taps(b, gather_taps(b, points, 0), 1), spoiled_taps(b, x, &sliding));
+    return build_reshape(b, taps, shape_of(node_result(sum)));
 }
 
 static bool lower_node(Builder *b, Node *node, void *context G_GNUC_UNUSED) {
-    if (node->primitive != &prim_convolution || !winograd_is_better(b->program, node))
-        return false;
-    Dims result = shape_of(node_result(node)), tiles = count_tiles(result);
-    Value *x = transform_input(b, node->operands.at[0], sliding_of(node, 0, NO_DIMS), tiles);
-    Value *m = build_dot(b, x, transform_filter(b, node->operands.at[1]), false, false);
-    return replace_with(node, transform_output(b, m, tiles, result));
+    return replace_with(node, node->primitive == &prim_convolution ? convolve(b, node)
+                                                                   : filter_gradient(b, node));
 }
 
 bool use_winograd(Program *program, const Target *target, Error *error) {

@@ -1,4 +1,5 @@
-// Takes the pads before convolutions, and the thinning after them, into their own attributes.
+#include "master/optimise/convolutions.h"
+
 #include "common/base/numbers.h"
 #include "common/ir/sliding.h"
 #include "master/optimise/constants.h"
@@ -14,23 +15,29 @@ static bool is_all(Dims dims, int64_t value) {
     return dims_equal(dims, dims_filled(dims.rank, value));
 }
 
-static bool convolution_of_pad(Rewriter *r, Node *node) {
-    const Node *pad = made_by(node->operands.at[0], &prim_pad);
+Value *without_zero_padding(Value *x, Dims *low, Dims *high) {
+    const Node *pad = made_by(x, &prim_pad);
     Scalar fill;
     if (!pad || !splat_element(pad->operands.at[1], &fill) || fill.bits != 0)
-        return false;
-    const Attributes *outer = pad->attributes;
-    Dims shape = operand_type(pad, 0).shape, padded = result_shape(pad);
-    if (!is_all(outer->dilations, 1) || dims_product(shape) == 0 ||
-        !dims_equal(padded, framed(shape.at[0], spatial_part(padded), shape.at[shape.rank - 1])))
-        return false;
-    Attributes attributes = *node->attributes;
-    for (int i = 0; i < attributes.low.rank; i++) {
-        attributes.low.at[i] += outer->low.at[1 + i];
-        attributes.high.at[i] += outer->high.at[1 + i];
+        return x;
+    Value *inner = pad->operands.at[0];
+    Dims padded = framed(extent_of(inner, 0), spatial_part(shape_of(x)), extent_of(inner, -1));
+    if (!is_all(pad->attributes->dilations, 1) || element_count(inner) == 0 ||
+        !dims_equal(shape_of(x), padded))
+        return x;
+    for (int i = 0; i < low->rank; i++) {
+        low->at[i] += pad->attributes->low.at[1 + i];
+        high->at[i] += pad->attributes->high.at[1 + i];
     }
-    return replace_with(node, build(r->b, &prim_convolution, &attributes,
-                                    VALUES(pad->operands.at[0], node->operands.at[1])));
+    return inner;
+}
+
+static bool convolution_of_pad(Rewriter *r, Node *node) {
+    Attributes attributes = *node->attributes;
+    Value *x = without_zero_padding(node->operands.at[0], &attributes.low, &attributes.high);
+    return x != node->operands.at[0] &&
+           replace_with(
+               node, build(r->b, &prim_convolution, &attributes, VALUES(x, node->operands.at[1])));
 }
 
 // A window of one element skips all that lies between its strides.

@@ -31,10 +31,6 @@ bool simplify(Program *program, Error *error);
 // norm leaves one addition. It declines where a weight would overflow or underflow.
 bool fold_scales(Program *program, Error *error);
 
-// Merges a pad of zeros into the convolution that reads it. Where only every so many places of a
-// convolution's result are read, as by a strided layer, it computes only those.
-bool trim_convolutions(Program *program, Error *error);
-
 // Makes equal nodes one. Loops and cases are equal if their operands and regions are.
 bool share_subexpressions(Program *program, Error *error);
 

@@ -8,6 +8,7 @@
 enum {
     MOST_KERNEL_COST = 600, // bounds a kernel's code, and the depth of recursion over it
     MOST_FUSED_PARTS = 4,   // each part of a concatenation costs a load at every element
+    FEW_REPEATS = 4,
 };
 
 // How the kernels so far read a value.
@@ -17,7 +18,7 @@ typedef struct {
     bool several;     // by more than one root
     bool shifted;     // along more than one path
     bool repeated;    // each element more than once
-    bool scattered;   // and not just by overlapping windows
+    bool scattered;   // and not just by overlapping windows, or a few times over
     bool stored;      // by a node that is not a kernel
 } Reading;
 
@@ -91,6 +92,13 @@ static bool repeats(const Node *node, int operand) {
                dims_product(operand_type(node, operand).shape);
 }
 
+static bool repeats_nearby(const Node *node) {
+    return node->primitive == &prim_window ||
+           (node->primitive == &prim_broadcast &&
+            dims_product(node_result(node)->type.shape) / FEW_REPEATS <=
+                dims_product(operand_type(node, 0).shape));
+}
+
 static void note_reading(Fuser *fuser, const Node *node, Reading how) {
     if (node->primitive->class != CLASS_ELEMENTWISE)
         how.path = node;
@@ -99,8 +107,7 @@ static void note_reading(Fuser *fuser, const Node *node, Reading how) {
         reading->several |= how.several || (reading->root && reading->root != how.root);
         reading->shifted |= how.shifted || (reading->path && reading->path != how.path);
         reading->repeated |= how.repeated || repeats(node, i);
-        reading->scattered |=
-            how.scattered || (repeats(node, i) && node->primitive != &prim_window);
+        reading->scattered |= how.scattered || (repeats(node, i) && !repeats_nearby(node));
         reading->root = how.root;
         reading->path = how.path;
     }

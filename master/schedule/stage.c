@@ -2,6 +2,7 @@
 // to be faster. A group that is best run in several blocks becomes a stage.
 #include "common/base/numbers.h"
 #include "common/primitives/primitives.h"
+#include "master/partition/cost.h"
 #include "master/schedule/blocking.h"
 #include "master/schedule/schedule.h"
 
@@ -26,6 +27,7 @@ typedef struct {
     Grouping grouping;
     const Target *target;
     int *labels; // by node id: scratch for comparing two courses
+    bool *waits; // by node id: it has yet to try its operands' groups
 } Stager;
 
 static bool can_run_in_blocks(const Node *node, const DimRule *rule) {
@@ -116,14 +118,14 @@ static int count_buffers(const Group *group) {
     return count;
 }
 
-static void try_merge(Stager *stager, const Node *node, const Value *operand) {
+static void try_merge(Stager *stager, const Node *node, const Value *operand, const Node *latest) {
     Grouping *grouping = &stager->grouping;
     Group *own = grouping->members[node->id].group;
     Group *other = group_making(grouping, operand);
     if (!other || other == own || !other->state ||
         count_buffers(own) + count_buffers(other) > MOST_BUFFERS ||
         layout_bytes(operand->type, operand->layout, stager->target->workers) < SMALL_VALUE_BYTES ||
-        !groups_can_merge(grouping, own, other, node))
+        !groups_can_merge(grouping, own, other, latest))
         return;
     const Courses *first = other->state;
     const Courses *second = own->state;
@@ -137,6 +139,31 @@ static void try_merge(Stager *stager, const Node *node, const Value *operand) {
         return;
     groups_merge(grouping, other, own);
     other->state = merged;
+}
+
+// Such a node is better done next to its reader than next to its operand's maker, if not both.
+static bool only_spreads(const Node *node) {
+    int64_t growth = 0;
+    for (int i = 0; i < node->results.count; i++)
+        growth += type_bytes(node->results.at[i]->type);
+    for (int i = 0; i < node->operands.count && growth > 0; i++)
+        growth -= type_bytes(operand_type(node, i));
+    return growth > 0 && node->primitive == &prim_fusion && !is_product(node);
+}
+
+// The node joins its operands' groups, and then so do those of their makers that have waited.
+static void join_operands(Stager *stager, const Node *node, const Node *latest) {
+    stager->waits[node->id] = false;
+    bool has_courses = stager->grouping.members[node->id].group->state;
+    // Twice, since one merge can remove the cycle that stopped another.
+    int tries = has_courses && node->operands.count <= MOST_OPERANDS ? 2 * node->operands.count : 0;
+    for (int i = 0; i < tries; i++)
+        try_merge(stager, node, node->operands.at[i % node->operands.count], latest);
+    for (int i = 0; i < node->operands.count; i++) {
+        const Node *maker = node->operands.at[i]->node;
+        if (maker && stager->waits[maker->id])
+            join_operands(stager, maker, latest);
+    }
 }
 
 static Node *outline_stage(void *context, const Group *group) {
@@ -162,18 +189,24 @@ static void stage_region(Region *region, void *context) {
         Node *node = region->nodes.at[n];
         Group *group = stager->grouping.members[node->id].group;
         group->state = courses_of_node(stager, node);
-        // Twice, since one merge can remove the cycle that stopped another.
-        int tries = node->operands.count <= MOST_OPERANDS ? 2 * node->operands.count : 0;
-        for (int i = 0; group->state && i < tries; i++)
-            try_merge(stager, node, node->operands.at[i % node->operands.count]);
+        // A view goes with what it views.
+        const Node *viewed =
+            node->primitive->class == CLASS_VIEW ? node->operands.at[0]->node : NULL;
+        stager->waits[node->id] = viewed ? stager->waits[viewed->id] : only_spreads(node);
+        if (!stager->waits[node->id])
+            join_operands(stager, node, node);
     }
+    for (int n = region->nodes.count - 1; n >= 0; n--)
+        if (stager->waits[region->nodes.at[n]->id])
+            join_operands(stager, region->nodes.at[n], region->nodes.at[region->nodes.count - 1]);
     grouping_leave(&stager->grouping, region, outline_stage, stager);
 }
 
 bool form_stages(Program *program, const Target *target, Error *error G_GNUC_UNUSED) {
     g_autoptr(Arena) arena = arena_create();
     Stager stager = {grouping_create(arena, program), target,
-                     ARENA_ARRAY(arena, int, program->node_count)};
+                     ARENA_ARRAY(arena, int, program->node_count),
+                     ARENA_ARRAY(arena, bool, program->node_count)};
     for_each_region(program->main, stage_region, &stager);
     return true;
 }

@@ -40,21 +40,28 @@ test_convolutions = agreement(
 )
 
 
-
 def spoiled(x):
-    """With a NaN or an infinity at each place of a tile, and at the edges."""
-    for place, value in [((0, 0), np.nan), ((4, 5), np.inf), ((9, 2), -np.inf), ((13, 9), np.nan)]:
-        x[(0, *place, 3)] = value
+    """With NaNs and infinities at and near the edges, each in a channel of its own."""
+    places = [(0, 0), (4, 5), (9, 1), (13, 9), (12, 8), (5, 9)]
+    for channel, place in enumerate(places):
+        x[(0, *place, channel)] = [np.nan, np.inf, -np.inf][channel % 3]
     return x
 
 
-def finite_parts(x):
-    y = tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")
+def finite_parts(y):
     return tf.math.is_finite(y), tf.where(tf.math.is_finite(y), y, 0)
 
 
+def filter_gradient(x, dy, padding):
+    return finite_parts(
+        tf.compat.v1.nn.conv2d_backprop_filter(x, [3, 3, 33, 40], dy, [1] * 4, padding)
+    )
+
+
 WIDE_FILTER = whole(3, 3, 33, 40)
+LARGE_FILTER = whole(3, 3, 100, 192)
 FAINT_FILTER = WIDE_FILTER / 2**14
+depthwise = with_gradients(tf.nn.depthwise_conv2d)
 
 test_winograd = agreement(
     *(
@@ -62,15 +69,39 @@ test_winograd = agreement(
         for batch, image in [(1, (14, 10)), (3, (9, 15))]
         for padding in ("SAME", "VALID", [[0, 0], [3, 0], [1, 4], [0, 0]])
     ),
-    case(with_gradients(tf.nn.conv2d), whole(5, 15, 16, 33), WIDE_FILTER, 1, "SAME"),
+    *(
+        case(
+            with_gradients(tf.nn.conv2d), whole(6, 15, 16, 33), whole(3, 3, 33, outputs), 1, padding
+        )
+        for outputs, padding in [(40, "SAME"), (128, "VALID")]
+    ),
+    case(lambda x: tf.nn.conv2d(x, LARGE_FILTER, 1, "SAME"), whole(2, 7, 7, 100)),
 )
 
 test_winograd_confines_what_is_not_finite = agreement(
-    case(finite_parts, spoiled(whole(2, 14, 10, 33))),
+    case(
+        lambda x: finite_parts(tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")),
+        spoiled(whole(2, 14, 10, 33)),
+    ),
+    *(
+        case(filter_gradient, spoiled(whole(11, 14, 10, 33)), whole(11, *image, 40), padding)
+        for image, padding in [((14, 10), "SAME"), ((12, 8), "VALID")]
+    ),
 )
 
 test_winograd_takes_the_largest_inputs = agreement(
     case(lambda x: tf.nn.conv2d(x, FAINT_FILTER, 1, "SAME"), whole(1, 8, 8, 33) * 2.0**125),
+)
+
+
+test_depthwise_convolutions = agreement(
+    *(
+        case(
+            depthwise, whole(2, 9, 17, channels), whole(taps, taps, channels, each), strides, "SAME"
+        )
+        for channels, taps, each in [(40, 3, 1), (67, 5, 1), (16, 7, 1), (20, 3, 2)]
+        for strides in ([1, 1, 1, 1], [1, 2, 2, 1])
+    ),
 )
 
 

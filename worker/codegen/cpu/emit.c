@@ -7,7 +7,7 @@
 #include "worker/codegen/cpu/stretches.h"
 
 enum {
-    MOST_UNROLLED = 4, // iterations of an innermost accumulating loop
+    MOST_UNROLLED = 7, // iterations of an innermost accumulating loop
     MOST_INTERLEAVED = 4,
     LEAST_DIVIDED_TILES = 8, // shorter loops are not worth a copy for each stretch
     MOST_STRETCHES = 5,
@@ -243,7 +243,10 @@ static void fill_panel(Loops *l) {
     filling.rows = nest->lanes;
     e->nest = &filling;
     e->packing = true;
-    emit_level(l, (int)nest->parallel_depth);
+    for (int64_t level = nest->parallel_depth; level < nest->depth; level++)
+        e->starts[nest->order[level]] = code_index(&e->code, 0);
+    if (!nest->panel.in_place)
+        emit_level(l, (int)nest->parallel_depth);
     e->packing = false;
     e->nest = nest;
     e->rows = rows;

@@ -27,9 +27,9 @@ static LLVMValueRef reverse_lanes(Emitter *e, LLVMValueRef x) {
     return code_shuffle(&e->code, x, NULL, picks, lanes);
 }
 
-// A wholly unwanted access goes to the stack instead. That needs no branch, and a masked access to
+// A wholly unwanted access goes `elsewhere` instead. That needs no branch, and a masked access to
 // memory that is not mapped takes hundreds of cycles.
-static void guard_access(Emitter *e, Access *access, LLVMValueRef guard) {
+static void guard_access(Emitter *e, Access *access, LLVMValueRef guard, LLVMValueRef elsewhere) {
     LLVMValueRef wanted = guard;
     if (code_lanes(guard) > 1) {
         LLVMTypeRef bits = LLVMIntTypeInContext(e->code.context, (unsigned)access->lanes);
@@ -37,14 +37,29 @@ static void guard_access(Emitter *e, Access *access, LLVMValueRef guard) {
     }
     bool contiguous = code_lanes(access->pointer) == 1;
     if (contiguous)
-        access->pointer = LLVMBuildSelect(e->builder, wanted, access->pointer,
-                                          e->buffers[e->kernel->buffer_count], "");
+        access->pointer = LLVMBuildSelect(e->builder, wanted, access->pointer, elsewhere, "");
     if (contiguous && code_lanes(guard) == 1)
         return;
     guard = code_splat(&e->code, guard, access->lanes);
     access->mask = access->mask ? LLVMBuildAnd(e->builder, access->mask, guard, "") : guard;
 }
 
+// Enough for a row of a tile.
+static LLVMValueRef zeros(Emitter *e) {
+    LLVMValueRef global = LLVMGetNamedGlobal(e->code.module, "zeros");
+    if (global)
+        return global;
+    LLVMTypeRef type = LLVMArrayType2(code_type(&e->code, DTYPE_I64, 1),
+                                      (uint64_t)(e->nest->lanes * e->nest->vectors));
+    global = LLVMAddGlobal(e->code.module, type, "zeros");
+    LLVMSetInitializer(global, LLVMConstNull(type));
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetAlignment(global, (unsigned)host_machine()->vector_bytes);
+    return global;
+}
+
+// For a load, the place has no value. It gives zeros where its guard is false.
 static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitted, Point point) {
     const Affine *address = &place->address;
     const Code *code = &e->code;
@@ -58,14 +73,21 @@ static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitt
     bool neighbours = code_lanes(pointer) == 1 && ABS(step) == 1;
     access.reversed = neighbours && step == -1;
     int64_t offset = point_offset(e, address, point) - (access.reversed ? access.lanes - 1 : 0);
-    access.pointer = advance(e, access.dtype, pointer, code_index(code, offset));
+    // The vectors of a row can share one choice between their place and the zeros.
+    bool shares = !place->value && place->guard && neighbours && step == 1 &&
+                  lanes_along(e, place->guard->loops) == 1 && access.lanes > 1;
+    int64_t in_row = shares ? point.vector * access.lanes : 0;
+    access.pointer = advance(e, access.dtype, pointer, code_index(code, offset - in_row));
     if (!neighbours)
         access.pointer = advance(e, access.dtype, access.pointer,
                                  code_ramp(code, DTYPE_I64, step, access.lanes));
 
     access.mask = access.lanes > 1 ? mask_at(e, point) : NULL;
     if (place->guard)
-        guard_access(e, &access, emit_term(e, place->guard, point));
+        guard_access(e, &access, emit_term(e, place->guard, point),
+                     place->value ? e->buffers[e->kernel->buffer_count] : zeros(e));
+    if (in_row)
+        access.pointer = advance(e, access.dtype, access.pointer, code_index(code, in_row));
     if (access.mask && access.reversed)
         access.mask = reverse_lanes(e, access.mask);
     return access;
@@ -232,7 +254,7 @@ void emit_packing(Emitter *e) {
 
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point) {
     const Nest *nest = e->nest;
-    if (term->id == nest->panel.term && !e->packing) {
+    if (term->id == nest->panel.term && !nest->panel.in_place && !e->packing) {
         Access access = locate_in_panel(e, term->dtype, (Point){0, point.vector});
         return read_lanes(e, &access, term->dtype);
     }

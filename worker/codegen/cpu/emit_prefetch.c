@@ -63,10 +63,9 @@ void prefetch_after_packing(Emitter *e) {
     for (int64_t level = nest->parallel_depth; level < nest->depth; level++)
         e->variables[nest->order[level]] = e->starts[nest->order[level]];
     Emitted *first_line = ARENA_NEW(e->arena, Emitted);
-    int64_t ahead = nest->lanes * nest->vectors * term->affine.steps[nest->vector_loop];
     e->next_source =
         emit_pointer(e, term->dtype, term->buffer, emit_origin(e, &term->affine, first_line),
-                     term->affine.constant + ahead);
+                     term->affine.constant + nest->panel.next);
     LLVMBuildStore(e->builder, code_index(&e->code, 0), e->tiles_begun);
 }
 

@@ -113,7 +113,16 @@ static void emit_check(Emitter *e, const Term *term, Point point, LLVMValueRef o
     LLVMPositionBuilderAtEnd(b, next);
 }
 
+// A guarded load gives those zeros by itself.
+static bool pads_with_zeros(const Term *term) {
+    return term->primitive == &prim_select && term->operands[1]->kind == TERM_LOAD &&
+           term->operands[1]->guard == term->operands[0] &&
+           term->operands[2]->kind == TERM_CONSTANT && term->operands[2]->constant.bits == 0;
+}
+
 static LLVMValueRef emit_application(Emitter *e, const Term *term, Point point) {
+    if (pads_with_zeros(term))
+        return emit_spread(e, term->operands[1], point, lanes_along(e, term->loops));
     int arity = term->primitive->arity;
     LLVMValueRef x[3] = {0};
     for (int i = 0; i < arity; i++)

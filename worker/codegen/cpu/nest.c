@@ -12,6 +12,7 @@ enum {
     MOST_UNROLLED_EPILOGUE_TERMS = 4,
     LEAST_PREFETCHING_DEPTH = 96, // a shallower tile ends before memory answers
     PRODUCT_VECTORS = 4,
+    SLIDING_VECTORS = 2,
     LATENCY_CHAINS = 8, // independent accumulators that keep the arithmetic units busy
 };
 
@@ -190,6 +191,24 @@ static int64_t product_vectors(const Kernel *k, const Dims *spans, const Machine
     return CLAMP(widest_cached_panel(k, spans) / machine->vector_bytes, 2, most);
 }
 
+// As in a depthwise convolution: a window slides along the rows, and each lane has its own.
+static bool slides_along_rows(const Kernel *k, const Nest *nest) {
+    if (!nest->is_product || has_loop(k->accumulating, nest->vector_loop))
+        return false;
+    bool slides = false;
+    for (int t = 0; t < k->terms.count; t++) {
+        const Term *term = k->terms.at[t];
+        if (term->kind != TERM_LOAD || !(term->loops & k->accumulating))
+            continue;
+        if (!has_loop(term->loops, nest->vector_loop))
+            return false;
+        int64_t tap = term->affine.steps[nest->order[nest->depth - 1]];
+        int64_t row = term->affine.steps[nest->row_loop];
+        slides |= tap > 0 && row > 0 && row <= 2 * tap;
+    }
+    return slides;
+}
+
 static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
     int accumulators = 0;
     int inner_terms = 1;
@@ -208,14 +227,19 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     }
     choose_row_loop(k, spans, nest);
     bool shares = nest->is_product;
-    nest->rolls_epilogue =
-        shares && !k->running && k->terms.count - inner_terms > MOST_UNROLLED_EPILOGUE_TERMS;
-    if (nest->rolls_epilogue)
+    bool slides = slides_along_rows(k, nest);
+    nest->rolls_epilogue = shares && !slides && !k->running &&
+                           k->terms.count - inner_terms > MOST_UNROLLED_EPILOGUE_TERMS;
+    if (nest->rolls_epilogue || slides)
         points = MAX(1, MOST_TILE_TERMS / inner_terms);
     int64_t room =
         (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);
     points = CLAMP(room, 1, points);
     int64_t most_vectors = shares ? MIN(points, product_vectors(k, spans, machine)) : points;
+    if (slides) { // the rows' elements stay in registers from one tap to the next
+        points = MIN(points, machine->vector_registers / 2 - SLIDING_VECTORS);
+        most_vectors = MIN(points, SLIDING_VECTORS);
+    }
     if (has_loop(k->accumulating, nest->vector_loop))
         most_vectors = CLAMP(available / 4, 1, MIN(most_vectors, shares ? 2 : 4));
     nest->vectors = even_tile(available, most_vectors, vectors_bounded);

@@ -18,10 +18,12 @@ typedef struct {
     int64_t lines;
     int64_t bytes;
     int64_t transposing_loop; // along which the source lies, if not along the vectors; or NO_LOOP
+    int64_t in_place;         // the source is a series of panels already, and is not copied
 
     // The tiles that read one panel meanwhile fetch the source of the next, as runs of a line's
     // size.
     int64_t tiles;
+    int64_t next;     // elements from one panel's source to the next's
     int64_t run_step; // in elements; 0 if the source is not so regular
 } Panel;
 

@@ -58,6 +58,22 @@ static bool wants_copying(const Kernel *k, const Dims *spans, const Nest *nest, 
            column_bytes * width <= MOST_BYTES;
 }
 
+// Whether a large factor is stored as one dense panel after another.
+static bool lies_in_panels(const Kernel *k, const Dims *spans, const Nest *nest, const Term *term) {
+    if (!can_have_panel(k, term, nest->vector_loop) || nest->row_loop == NO_LOOP ||
+        has_loop(term->loops, nest->row_loop) || (k->accumulating & k->bounded) ||
+        k->extents.at[nest->vector_loop] != nest->lanes * nest->vectors ||
+        term->loops == (k->accumulating | 1U << nest->vector_loop))
+        return false;
+    int64_t step = 1;
+    for (int loop = k->extents.rank - 1; loop >= 0; loop--) {
+        if (has_loop(term->loops, loop) && term->affine.steps[loop] != step)
+            return false;
+        step *= has_loop(term->loops, loop) ? k->extents.at[loop] : 1;
+    }
+    return count_iterations(spans, term->loops) * dtype_bytes(term->dtype) > CACHED_BYTES;
+}
+
 static void choose_term(const Kernel *k, const Dims *spans, Nest *nest) {
     Panel *panel = &nest->panel;
     for (int t = 0; t < k->terms.count && panel->term < 0; t++) {
@@ -66,9 +82,11 @@ static void choose_term(const Kernel *k, const Dims *spans, Nest *nest) {
             panel->transposing_loop = innermost_accumulating_loop(k);
         }
     }
-    for (int t = 0; t < k->terms.count && panel->term < 0; t++)
-        if (wants_copying(k, spans, nest, k->terms.at[t]))
+    for (int t = 0; t < k->terms.count && panel->term < 0; t++) {
+        panel->in_place = lies_in_panels(k, spans, nest, k->terms.at[t]);
+        if (panel->in_place || wants_copying(k, spans, nest, k->terms.at[t]))
             panel->term = t;
+    }
 }
 
 // A transposed source is regular if it is all of one piece.
@@ -104,7 +122,9 @@ void choose_panel(const Kernel *k, const Dims *spans, Nest *nest) {
         panel->steps[nest->order[deeper]] = panel->lines;
         panel->lines *= spans->at[nest->order[deeper]];
     }
-    panel->bytes = panel->lines * nest->lanes * nest->vectors * dtype_bytes(term->dtype);
+    int64_t width = nest->lanes * nest->vectors;
+    panel->bytes = panel->in_place ? 0 : panel->lines * width * dtype_bytes(term->dtype);
+    panel->next = width * (panel->in_place ? panel->lines : term->affine.steps[nest->vector_loop]);
     panel->tiles = MAX(count_iterations(spans, ~term->loops) / nest->rows, nest->vectors);
     panel->run_step = find_run_step(k, nest, term);
 }
