@@ -1,5 +1,5 @@
-// Times warm steps whose strings are new, as a server's are. `shoal run` would feed the same ones
-// to every step, and so run the string ops only once.
+// Times warm steps whose strings are new, as a server's are: each has them in another order.
+// `shoal run` would feed the same ones to every step, and so run the string ops only once.
 //
 //     new_strings GRAPH FEED FILE FETCH THREADS STEPS
 //
@@ -24,10 +24,11 @@ static bool run_steps(Session *session, char **arguments, const Strings *strings
     const char *fetch = arguments[FETCH];
     Request request = {{&(Feed){arguments[FEED], .strings = strings}, 1}, {&fetch, 1}};
     gint64 steps = g_ascii_strtoll(arguments[STEPS], NULL, 10);
-    g_autoptr(Arena) arena = arena_create();
     g_autoptr(Stopwatch) stopwatch = stopwatch_create(steps);
     for (gint64 step = 0; step < steps; step++) {
-        strings->at[0] = text_bytes(arena_printf(arena, "%" G_GINT64_FORMAT, step));
+        Bytes *other = &strings->at[(step + 1) % strings_count(strings)], first = strings->at[0];
+        strings->at[0] = *other;
+        *other = first;
         g_autoptr(Call) call = session_prepare(session, &request, error);
         if (!call || !call_run(call, error))
             return false;

@@ -185,6 +185,84 @@ def words(n):
     return (integers(10**6, n * n * 256).astype("S"),)
 
 
+def lines(n, factor=16):
+    rows = zip(reals(n * n * factor), integers(10**5, n * n * factor), strict=True)
+    return (np.array([f'{x},{i},{-x},"{i}, or so",word' for x, i in rows], "S"),)
+
+
+def decode_lines(texts):
+    return tf.io.decode_csv(texts, [0.0, 0, 0.0, "", ""])[2]
+
+
+FIXED = {"x": tf.io.FixedLenFeature([8], tf.float32), "n": tf.io.FixedLenFeature([], tf.int64)}
+LISTED = {"ids": tf.io.VarLenFeature(tf.int64)}
+
+
+def examples(n):
+    def serialise(i):
+        example = tf.train.Example()
+        features = example.features.feature
+        features["x"].float_list.value.extend(reals(8))
+        features["n"].int64_list.value.append(i + 1)
+        features["ids"].int64_list.value.extend(1 + integers(10**5, 1 + i % 9))
+        features["word"].bytes_list.value.append(b"word %d" % i)
+        return example.SerializeToString() + b"\x10\x01"  # NumPy would drop a last byte of 0
+
+    return (np.array([serialise(i) for i in range(n * n)], "S"),)
+
+
+def at_first(op):
+    tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS, op)
+
+
+def next_batch(transform):
+    """Each step takes as many elements as there are rows, from a dataset of the rows."""
+
+    def take(rows):
+        endless = tf.data.Dataset.from_tensor_slices(rows).repeat()
+        iterator = tf.compat.v1.data.make_initializable_iterator(transform(endless, rows.shape[0]))
+        at_first(iterator.initializer)
+        return tf.nest.flatten(iterator.get_next(), expand_composites=True)[0]
+
+    return take
+
+
+def batch_sparse(rows, count):
+    return rows.map(lambda row: tf.SparseTensor([[0], [5]], row[:2], [9])).batch(count)
+
+
+def parse_each(features):
+    return lambda records, count: records.map(
+        lambda record: tf.io.parse_single_example(record, features)
+    ).batch(count)
+
+
+def split_each(texts, count):
+    return texts.map(lambda text: tf.strings.to_number(tf.strings.split(text, ",")[1])).batch(count)
+
+
+def slices(n):
+    return (reals(n * n, 32),)
+
+
+def save(*tensors):
+    names = [f"tensor_{i}" for i in range(len(tensors))]
+    return R.SaveV2(
+        prefix="saved", tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
+    )
+
+
+def save_each_step(x, y):
+    with tf.control_dependencies([save(x, y)]):
+        return x[0] + y[0]
+
+
+def restore_each_step(x, y):
+    at_first(save(x, y))
+    names = {"tensor_names": ["tensor_0", "tensor_1"], "shape_and_slices": ["", ""]}
+    return tf.add_n(R.RestoreV2(prefix="saved", dtypes=[x.dtype, y.dtype], **names))
+
+
 # name: (function, its arrays)
 CASES = {
     "add": (tf.add, matrices),
@@ -317,4 +395,18 @@ CASES = {
     "match-strings": (lambda s: tf.strings.regex_full_match(s, "[1-4]+0.*"), words),
     "split-strings": (lambda s: R.StringSplitV2(input=s, sep="7").indices, words),
     "join-strings": (lambda s: tf.strings.length(tf.strings.join([s, s], "-")), words),
+    "decode-csv": (decode_lines, lines),
+    "parse-example": (lambda s: tf.io.parse_example(s, FIXED)["x"], examples),
+    "parse-example-sparse": (lambda s: tf.io.parse_example(s, LISTED)["ids"].indices, examples),
+    "dataset-batch": (next_batch(lambda rows, count: rows.batch(count)), slices),
+    "dataset-shuffle-map": (
+        next_batch(lambda rows, count: rows.shuffle(count, 1).map(tf.nn.softmax).batch(count)),
+        slices,
+    ),
+    "dataset-sparse": (next_batch(batch_sparse), slices),
+    "dataset-examples": (next_batch(parse_each(FIXED)), examples),
+    "dataset-examples-sparse": (next_batch(parse_each(LISTED)), examples),
+    "dataset-split-strings": (next_batch(split_each), lambda n: lines(n, 1)),
+    "save": (save_each_step, matrices),
+    "restore": (restore_each_step, matrices),
 }

@@ -2,6 +2,7 @@
 checks that the answers agree. Prints a Markdown table of milliseconds per step."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -34,7 +35,8 @@ def with_tensorflow(function, arrays, cores):
     with tf.Graph().as_default(), tf1.Session(config=config) as session:
         feeds = {tf1.placeholder(array.dtype, array.shape): array for array in arrays}
         result = function(*(tf.convert_to_tensor(tf.Variable(feed)) for feed in feeds))
-        session.run([tf1.global_variables_initializer(), tf1.tables_initializer()], feeds)
+        session.run(tf1.global_variables_initializer(), feeds)
+        session.run(tf1.tables_initializer())
         step = session.make_callable(result.op)
         seconds = []
         for _ in range(STEPS - 1):
@@ -46,10 +48,7 @@ def with_tensorflow(function, arrays, cores):
 
 def with_new_strings(cores, folder):
     """Seconds for a step that must run its string ops again, and so import its graph again."""
-    (graph, _, feed, _, fetch, *initialisers), _, _ = json.loads(
-        (folder / "export.json").read_text()
-    )
-    assert not initialisers
+    (graph, _, feed, _, fetch), _, _ = json.loads((folder / "export.json").read_text())
     program = Path(os.environ["SHOAL"]).with_name("new_strings")
     line = [program, graph, *feed.split("=", 1), fetch.partition("=")[0], cores, STRING_STEPS]
     stderr, _ = timed(list(map(str, line)), {})
@@ -60,8 +59,9 @@ def with_shoal(function, arrays, cores, folder):
     feeds = {f"x{i}": array for i, array in enumerate(arrays)}
     export_graph(lambda: lambda **x: {"y": function(*x.values())}, feeds, STEPS, folder)
     measurement = Shoal(1, cores).measure(Case(None, (), folder))
-    has_strings = arrays[0].dtype.kind == "S"
-    seconds = with_new_strings(cores, folder) if has_strings else measurement.seconds
+    # A step that takes an iterator's next element has new strings as it is.
+    is_cached = arrays[0].dtype.kind == "S" and "--init" not in (folder / "export.json").read_text()
+    seconds = with_new_strings(cores, folder) if is_cached else measurement.seconds
     return seconds, measurement.results["y"]
 
 
@@ -98,7 +98,8 @@ def main():
             with tempfile.TemporaryDirectory(prefix="shoal-bench-") as temporary:
                 folder = arguments.keep / f"{name}-{size}" if arguments.keep else Path(temporary)
                 folder.mkdir(parents=True, exist_ok=True)
-                peer, own = measure(name, size, arguments.cores, folder)
+                with contextlib.chdir(folder):  # for checkpoints
+                    peer, own = measure(name, size, arguments.cores, Path.cwd())
             ratios[size].append(own and peer / own)
             cells += [format_cell(peer, None), format_cell(own, ratios[size][-1])]
         print_line(name, cells)

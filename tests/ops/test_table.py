@@ -87,11 +87,10 @@ def test_the_manual_lists_the_op_table():
 
 
 def test_every_family_is_timed():
-    """Files are left out: their time is the disk's. bench/datasets.py times whole pipelines."""
     timed = set()
     for function, make_arrays in CASES.values():
         with tf.Graph().as_default() as graph:
             function(*(tf.compat.v1.placeholder(x.dtype, x.shape) for x in make_arrays(4)))
         timed |= {node.type for node in graph.get_operations()}
     untimed = {name for name, ops in families().items() if not timed.intersection(ops)}
-    assert untimed == {"checkpoint", "dataset", "iterator", "packed_sparse", "parsing"}
+    assert not untimed
