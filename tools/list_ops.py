@@ -14,7 +14,7 @@ REFUSED = {
         "CollectiveReduceV2 CollectiveGatherV2 NcclAllReduce CrossReplicaSum"
     ),
     "Queues, readers, and the rarer datasets": (
-        "FIFOQueueV2 TFRecordReaderV2 ReadFile GeneratorDataset WindowDataset"
+        "FIFOQueueV2 TFRecordReaderV2 ReadFile GeneratorDataset"
     ),
     "Parsing and codecs": "ParseSequenceExampleV2 ParseTensor DecodeJpeg DecodePng DecodeWav",
     "Python callbacks": "PyFunc EagerPyFunc",

@@ -21,8 +21,7 @@ void protobuf_append_varint(GString *bytes, uint64_t value) {
     g_string_append_c(bytes, (char)value);
 }
 
-// Reads what stands between a field's tag and its payload, and gives the payload's length.
-static bool read_length(const uint8_t **at, const uint8_t *end, uint64_t tag, uint64_t *length) {
+bool protobuf_read_length(const uint8_t **at, const uint8_t *end, uint64_t tag, uint64_t *length) {
     uint64_t ignored;
     *length = 0;
     switch (tag & 7) {
@@ -52,7 +51,7 @@ static bool scan(const ProtobufCMessageDescriptor *descriptor, const uint8_t *at
     while (at < end) {
         uint64_t tag, length;
         if (!protobuf_read_varint(&at, end, &tag) || tag >> 3 == 0 ||
-            tag >> 3 > LARGEST_FIELD_NUMBER || !read_length(&at, end, tag, &length))
+            tag >> 3 > LARGEST_FIELD_NUMBER || !protobuf_read_length(&at, end, tag, &length))
             return FAIL(error, ERROR_DAMAGED, "a field of a %s is malformed",
                         descriptor->short_name);
         if (length > (uint64_t)(end - at))

@@ -22,3 +22,7 @@ void *protobuf_copy(Arena *arena, const void *message, Error *error);
 // Reads a varint and moves `at` past it. Returns false if it is too long or runs beyond `end`.
 bool protobuf_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
 void protobuf_append_varint(GString *bytes, uint64_t value);
+
+// Reads what stands between a field's tag and its payload, and gives the payload's length, which is
+// unchecked. A varint is passed over, and has none.
+bool protobuf_read_length(const uint8_t **at, const uint8_t *end, uint64_t tag, uint64_t *length);

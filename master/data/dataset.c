@@ -17,15 +17,21 @@ static int64_t declared_batch_size(const Op *op) {
     return -1;
 }
 
-static Dataset *dataset_create(Op *op, const DatasetKind *kind, Edges inputs) {
-    Dataset *dataset = object_leave(op->arena, object_create(OBJECT_DATASET, sizeof(Dataset)));
-    Arena *arena = dataset->object.arena;
+Dataset *dataset_allocate(const DatasetKind *kind, const char *op) {
+    Dataset *dataset = object_create(OBJECT_DATASET, sizeof(Dataset));
     dataset->kind = kind;
-    dataset->op = op->spec->name;
-    dataset->settings = arena_allocate(arena, kind->settings_bytes);
+    dataset->op = op;
+    dataset->settings = arena_allocate(dataset->object.arena, kind->settings_bytes);
     dataset->cardinality = UNKNOWN_CARDINALITY;
-    dataset->batch_size = declared_batch_size(op);
+    dataset->batch_size = -1;
     dataset->stages = 1;
+    return dataset;
+}
+
+static Dataset *dataset_create(Op *op, const DatasetKind *kind, Edges inputs) {
+    Dataset *dataset = object_leave(op->arena, dataset_allocate(kind, op->spec->name));
+    Arena *arena = dataset->object.arena;
+    dataset->batch_size = declared_batch_size(op);
     for (int i = 0; i < inputs.count; i++) {
         Edge input = inputs.at[i];
         if (!op_require(op, input.kind == EDGE_OBJECT && input.object->kind == OBJECT_DATASET,
@@ -70,6 +76,16 @@ Cursor *cursor_open(Dataset *dataset, Pipeline *pipeline) {
     if (dataset->kind->start)
         dataset->kind->start(cursor);
     return cursor;
+}
+
+Cursor *cursor_open_result(Span result, Pipeline *pipeline, Error *error) {
+    const Column *only = result.run->columns.count == 1 ? result.run->columns.at : NULL;
+    Object *object =
+        only && only->holds_objects && only->shape.rank == 0 ? *(Object **)only->cells : NULL;
+    if (object && object->kind == OBJECT_DATASET)
+        return cursor_open((Dataset *)object, pipeline);
+    error_set(error, ERROR_INVALID, "the function must give one dataset");
+    return NULL;
 }
 
 void cursor_close(Cursor *cursor) {

@@ -56,8 +56,14 @@ struct Cursor {
 // the one before as its input.
 Value *lower_dataset(Op *op);
 
+// With no inputs, and with settings of zeros.
+Dataset *dataset_allocate(const DatasetKind *kind, const char *op);
+
 Cursor *cursor_open(Dataset *dataset, Pipeline *pipeline);
 void cursor_close(Cursor *cursor); // takes NULL
+
+// In the dataset that a function has given. NULL, and an error, if it has given anything else.
+Cursor *cursor_open_result(Span result, Pipeline *pipeline, Error *error);
 
 // The next elements: at least one and at most `wanted`, or none at the end. They are borrowed until
 // the next peek. The cursor stays before them, but passes a failure.

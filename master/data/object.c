@@ -30,9 +30,9 @@ void *object_keep(Arena *arena, void *object) {
 const char *object_kind_text(ObjectKind kind) {
     static const char *const texts[] = {
         [OBJECT_NOTHING] = "resource",     [OBJECT_RUN] = "tensor of variants",
-        [OBJECT_SPARSE] = "sparse tensor", [OBJECT_OPTIONAL] = "optional",
-        [OBJECT_TABLE] = "table",          [OBJECT_DATASET] = "dataset",
-        [OBJECT_ITERATOR] = "iterator",
+        [OBJECT_SPARSE] = "sparse tensor", [OBJECT_RAGGED] = "ragged tensor",
+        [OBJECT_OPTIONAL] = "optional",    [OBJECT_TABLE] = "table",
+        [OBJECT_DATASET] = "dataset",      [OBJECT_ITERATOR] = "iterator",
     };
     return texts[kind];
 }

@@ -1,5 +1,6 @@
 // What TensorFlow passes as a variant or a resource and Shoal keeps on the host: datasets,
-// iterators, optionals and packed sparse tensors. Use objects on the thread that gives orders.
+// iterators, optionals and packed sparse or ragged tensors. Use objects on the thread that gives
+// orders.
 #pragma once
 
 #include "common/base/arena.h"
@@ -8,6 +9,7 @@ typedef enum {
     OBJECT_NOTHING, // a resource that TensorFlow wants and that Shoal has no use for
     OBJECT_RUN,     // run.h; on an edge, a tensor of objects that is its only column
     OBJECT_SPARSE,  // a Run of one element: indices, values and shape
+    OBJECT_RAGGED,  // a Run of one element: row splits of int64, outermost first, and values
     OBJECT_OPTIONAL,
     OBJECT_TABLE, // a Run of one element: the keys and values of a lookup table
     OBJECT_DATASET,

@@ -112,6 +112,12 @@ void run_add(Run *run, Column column) {
     LIST_PUSH(run->object.arena, &run->columns, column);
 }
 
+void run_add_object(Run *run, void *object) {
+    object_leave(run->object.arena, object);
+    run_add(run, (Column){.holds_objects = true,
+                          .cells = arena_copy(run->object.arena, (void *)&object, sizeof object)});
+}
+
 void run_join(Run *run, Span span) {
     object_keep(run->object.arena, span.run);
     for (int i = 0; i < span.run->columns.count; i++)
@@ -137,6 +143,14 @@ Span span_retain(Span span) {
 void span_clear(Span *span) {
     object_release(span->run);
     *span = (Span){0};
+}
+
+bool span_integer(Span span, const char *role, int64_t *value, Error *error) {
+    const Column *only = span.run->columns.count == 1 ? span.run->columns.at : NULL;
+    if (!only || only->dtype != DTYPE_I64 || cells_in_element(only) != 1)
+        return FAIL(error, ERROR_INVALID, "%s must be one int64", role);
+    *value = ((const int64_t *)only->cells)[span.first];
+    return true;
 }
 
 Dims object_shape(const Object *object) {

@@ -56,11 +56,15 @@ bool column_copy(Arena *arena, Column *column, int64_t count, Error *error);
 
 Run *run_create(int64_t count); // with no columns
 void run_add(Run *run, Column column);
-void run_join(Run *run, Span span);      // adds its columns, and keeps them alive
-Run *run_over(Span span, int64_t count); // a new one, likewise
-Span span_of(Run *run);                  // takes over the reference; NULL gives no elements
+void run_add_object(Run *run, void *object); // to a run of one element; takes over the reference
+void run_join(Run *run, Span span);          // adds its columns, and keeps them alive
+Run *run_over(Span span, int64_t count);     // a new one, likewise
+Span span_of(Run *run);                      // takes over the reference; NULL gives no elements
 Span span_retain(Span span);
 void span_clear(Span *span);
+
+// Its first element, which must be one int64. `role` is for the message.
+bool span_integer(Span span, const char *role, int64_t *value, Error *error);
 
 // Of the tensor that TensorFlow has in an object's place.
 Dims object_shape(const Object *object);

@@ -22,9 +22,12 @@ bool next_word(const char **list, Word *word) {
 }
 
 int find_word(const char *list, const char *name, Word *word) {
-    for (int position = 0; next_word(&list, word); position++)
-        if (strcmp(word->name, name) == 0)
-            return position;
+    size_t length = strlen(name);
+    for (int position = 0; *(list += strspn(list, " ")); position++, list = strchrnul(list, ' ')) {
+        const char *own = list + (*list == '&');
+        if (*own == *name && strncmp(own, name, length) == 0 && strchr(" *=", own[length]))
+            return next_word(&list, word), position;
+    }
     return -1;
 }
 

@@ -185,8 +185,8 @@ def words(n):
     return (integers(10**6, n * n * 256).astype("S"),)
 
 
-def lines(n, factor=16):
-    rows = zip(reals(n * n * factor), integers(10**5, n * n * factor), strict=True)
+def lines(n):
+    rows = zip(reals(n * n * 16), integers(10**5, n * n * 16), strict=True)
     return (np.array([f'{x},{i},{-x},"{i}, or so",word' for x, i in rows], "S"),)
 
 
@@ -237,30 +237,35 @@ def parse_each(features):
     ).batch(count)
 
 
-def split_each(texts, count):
-    return texts.map(lambda text: tf.strings.to_number(tf.strings.split(text, ",")[1])).batch(count)
+def batch_ragged(rows, count):
+    return rows.map(
+        lambda row: tf.RaggedTensor.from_row_splits(row, [0, 5, 32], validate=False)
+    ).batch(count)
 
 
 def slices(n):
     return (reals(n * n, 32),)
 
 
-def save(*tensors):
-    names = [f"tensor_{i}" for i in range(len(tensors))]
-    return R.SaveV2(
-        prefix="saved", tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
-    )
+SAVED = {"tensor_names": ["x", "y"], "shape_and_slices": ["", ""]}
 
 
-def save_each_step(x, y):
-    with tf.control_dependencies([save(x, y)]):
+def save(x, y):
+    with tf.control_dependencies([R.SaveV2(prefix="saved", tensors=[x, y], **SAVED)]):
         return x[0] + y[0]
 
 
-def restore_each_step(x, y):
-    at_first(save(x, y))
-    names = {"tensor_names": ["tensor_0", "tensor_1"], "shape_and_slices": ["", ""]}
-    return tf.add_n(R.RestoreV2(prefix="saved", dtypes=[x.dtype, y.dtype], **names))
+def restore(prefixes):
+    """From the first, which is another way to name one file at each step."""
+    n = prefixes.shape[0] // 16
+    at_first(
+        R.SaveV2(
+            prefix="saved",
+            tensors=[tf.fill([32 * n, 16 * n], value) for value in (1.0, 2.0)],
+            **SAVED,
+        )
+    )
+    return tf.add_n(R.RestoreV2(prefix=prefixes[0], dtypes=[tf.float32] * 2, **SAVED))
 
 
 # name: (function, its arrays)
@@ -406,7 +411,7 @@ CASES = {
     "dataset-sparse": (next_batch(batch_sparse), slices),
     "dataset-examples": (next_batch(parse_each(FIXED)), examples),
     "dataset-examples-sparse": (next_batch(parse_each(LISTED)), examples),
-    "dataset-split-strings": (next_batch(split_each), lambda n: lines(n, 1)),
-    "save": (save_each_step, matrices),
-    "restore": (restore_each_step, matrices),
+    "dataset-ragged": (next_batch(batch_ragged), slices),
+    "save": (save, matrices),
+    "restore": (restore, lambda n: (np.array([b"./" * i + b"saved" for i in range(16 * n)]),)),
 }

@@ -22,6 +22,7 @@ from bench.op_cases import CASES
 SIZES = {"small": 8, "large": 64}
 STEPS = 16
 STRING_STEPS = 100  # so that the median is of a full program cache
+MEMORY = "/dev/shm"  # on a disk, Shoal waits until a checkpoint is safe, and TensorFlow does not
 TOLERANCE = 1e-3
 tf1 = tf.compat.v1
 
@@ -48,7 +49,7 @@ def with_tensorflow(function, arrays, cores):
 
 def with_new_strings(cores, folder):
     """Seconds for a step that must run its string ops again, and so import its graph again."""
-    (graph, _, feed, _, fetch), _, _ = json.loads((folder / "export.json").read_text())
+    (graph, _, feed, _, fetch, *_), _, _ = json.loads((folder / "export.json").read_text())
     program = Path(os.environ["SHOAL"]).with_name("new_strings")
     line = [program, graph, *feed.split("=", 1), fetch.partition("=")[0], cores, STRING_STEPS]
     stderr, _ = timed(list(map(str, line)), {})
@@ -60,7 +61,9 @@ def with_shoal(function, arrays, cores, folder):
     export_graph(lambda: lambda **x: {"y": function(*x.values())}, feeds, STEPS, folder)
     measurement = Shoal(1, cores).measure(Case(None, (), folder))
     # A step that takes an iterator's next element has new strings as it is.
-    is_cached = arrays[0].dtype.kind == "S" and "--init" not in (folder / "export.json").read_text()
+    is_cached = (
+        arrays[0].dtype.kind == "S" and b"Iterator" not in (folder / "graph.pb").read_bytes()
+    )
     seconds = with_new_strings(cores, folder) if is_cached else measurement.seconds
     return seconds, measurement.results["y"]
 
@@ -95,7 +98,7 @@ def main():
     for name in arguments.names or CASES:
         cells = []
         for size in arguments.sizes:
-            with tempfile.TemporaryDirectory(prefix="shoal-bench-") as temporary:
+            with tempfile.TemporaryDirectory(prefix="shoal-bench-", dir=MEMORY) as temporary:
                 folder = arguments.keep / f"{name}-{size}" if arguments.keep else Path(temporary)
                 folder.mkdir(parents=True, exist_ok=True)
                 with contextlib.chdir(folder):  # for checkpoints

@@ -42,7 +42,9 @@ def column_dtypes(counts):
 def draw_sentences(random, rows, bargain):
     """Most have a comma, and one in three has the bargain."""
     sentences = [" ".join(random.choice(PHRASES, random.integers(1, 9))) for _ in range(1000)]
-    return pa.array([each.replace("bargain", bargain) for each in sentences]).take(random.integers(0, 1000, rows))
+    return pa.array([each.replace("bargain", bargain) for each in sentences]).take(
+        random.integers(0, 1000, rows)
+    )
 
 
 def write_table(path, counts, rows, style):

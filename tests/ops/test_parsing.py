@@ -12,6 +12,8 @@ raw, tf1 = tf.raw_ops, tf.compat.v1
 LINES = np.array([b"1,2.5,a b", b',-1e3,"x,""y"""', b' 3 ,"4",'])
 # NumPy would drop the NULs at a record's end.
 EXAMPLES = np.array([example(n) + b"\x78\x01" for n in range(6)])
+# Numbers in a field each, and a later example that is joined on and has the same key.
+UNPACKED = np.array([example(1) + b"\n\x13\n\x11\n\1x\x12\x0c\x12\n\r\0\0\x80?\r\0\0\0@"])
 PADDED = {"ids": tf.io.FixedLenSequenceFeature([], tf.int64, True, -1)}
 RAGGED = {"tags": tf.io.RaggedFeature(tf.string)}
 NONE = tf.io.FixedLenFeature([], tf.int64)
@@ -42,6 +44,7 @@ test_records = agreement(
     case(parse, EXAMPLES, FEATURES | LISTS),
     case(parse, EXAMPLES, PADDED | RAGGED),
     case(parse, EXAMPLES[2], FEATURES | LISTS),
+    case(parse, UNPACKED, FEATURES),
     case(parse, EXAMPLES[:0], FEATURES | LISTS),
     case(lambda x: parse_as_before(raw.ParseExample, x, names=[]), EXAMPLES),
     case(lambda x: parse_as_before(raw.ParseSingleExample, x, num_sparse=1), EXAMPLES[5]),

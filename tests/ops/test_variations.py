@@ -26,7 +26,13 @@ ELSEWHERE = {
     "serve/test_saver.py": "MergeV2Checkpoints RestoreV2 SaveV2",  # their results are files
     # They give no tensors, or depend on earlier steps or on files.
     "serve/test_datasets.py": " ".join(
-        [*FAMILIES["dataset"], *FAMILIES["iterator"], *FAMILIES["packed_sparse"], "MatchingFiles"]
+        [
+            *FAMILIES["dataset"],
+            *FAMILIES["iterator"],
+            *FAMILIES["packed_sparse"],
+            *FAMILIES["packed_ragged"],
+            "MatchingFiles",
+        ]
     ),
 }
 WITHOUT_CASES = {op for ops in ELSEWHERE.values() for op in ops.split()}

@@ -61,10 +61,7 @@ def write_files(folder):
 
 
 def plain(element):
-    def parts(x):
-        return (x.indices, x.values, x.dense_shape) if isinstance(x, tf.SparseTensor) else x
-
-    return [np.asarray(x) for x in tf.nest.flatten(tf.nest.map_structure(parts, element))]
+    return [np.asarray(x) for x in tf.nest.flatten(element, expand_composites=True)]
 
 
 def assert_same(results, expected, name=""):
@@ -170,6 +167,62 @@ def test_pipelines(remote):
     compare(remote, PIPELINES)
 
 
+def ragged_rows():
+    nested = tf.ragged.constant([[[1, 2], []], [], [[3], [4, 5, 6]]], row_splits_dtype=tf.int32)
+    return Dataset.from_tensor_slices(nested)
+
+
+def grouped():
+    def reduce(key, window):
+        return window.batch(9).map(lambda numbers: (key, numbers))
+
+    return Dataset.range(11).group_by_window(lambda n: 2 - n % 3, reduce, None, lambda key: key + 1)
+
+
+def windows(*arguments, **options):
+    pairs = Dataset.zip(Dataset.range(9), rows().map(lambda _, other: other["word"]))
+    made = pairs.window(*arguments, **options)
+    return made.flat_map(lambda n, word: Dataset.zip(n.batch(9), word.batch(9)))
+
+
+def chosen(**options):
+    choices = Dataset.from_tensor_slices(np.int64([0, 1, 1, 1, 0, 1, 0]))
+    return Dataset.choose_from_datasets(
+        [Dataset.range(9), Dataset.range(20, 22)], choices, **options
+    )
+
+
+REGROUPINGS = {
+    "windows": lambda: windows(3, 2),
+    "whole windows": lambda: windows(2, 4, 2, drop_remainder=True),
+    "count of windows": lambda: Dataset.range(9).window(3, 2, 2, True).map(Dataset.cardinality),
+    "groups": grouped,
+    "buckets": lambda: uneven().bucket_by_sequence_length(tf.size, [2], [3, 2]),
+    "unique": lambda: Dataset.from_tensor_slices(WORDS).unique(),
+    "random": lambda: Dataset.random(3, rerandomize_each_iteration=True).take(5).batch(5),
+    "choices": lambda: chosen(stop_on_empty_dataset=False).batch(9),
+    "choices that stop": lambda: chosen().batch(9),
+    "samples": lambda: Dataset.sample_from_datasets(
+        [Dataset.range(4), Dataset.range(7, 9)], seed=2
+    ),
+    "ragged batches": lambda: uneven().ragged_batch(3),
+    "ragged rows": ragged_rows,
+    "ragged twice": lambda: ragged_rows().repeat(2).batch(2).batch(2, True).unbatch(),
+    "ragged words": lambda: Dataset.from_tensors(["a b", "", "c"]).map(tf.strings.split).unbatch(),
+}
+
+
+@pytest.mark.parametrize("which", ["few", pytest.param("all", marks=pytest.mark.long)])
+@in_client
+def test_regroupings(remote, which):
+    few = ["windows", "groups", "unique", "random", "choices", "ragged twice"]
+    compare(remote, {name: REGROUPINGS[name] for name in (few if which == "few" else REGROUPINGS)})
+    options = tf.data.Options()
+    options.deterministic = False
+    with tf.device(DEVICE):
+        assert Dataset.range(1).with_options(options).batch(1).options().deterministic is False
+
+
 def csv(path, defaults, **options):
     return tf.data.experimental.CsvDataset(path, defaults, header=True, na_value="NA", **options)
 
@@ -197,6 +250,12 @@ FILE_PIPELINES = {
         .map(lambda record: tf.io.parse_single_example(record, LISTS))
         .batch(4)
     ),
+    "ragged": lambda: (
+        tf.data.TFRecordDataset("part0.rec")
+        .batch(4)
+        .apply(tf.data.experimental.parse_example_dataset({"ids": tf.io.RaggedFeature(tf.int64)}))
+    ),
+    "fixed": lambda: tf.data.FixedLengthRecordDataset(["table.csv"] * 2, len(TABLE) - 7, 4, 3),
     "make_csv_dataset": lambda: tf.data.experimental.make_csv_dataset(
         "./part*.csv", 12, label_name="n", num_epochs=1, shuffle_seed=2, num_parallel_reads=2
     ),
@@ -304,7 +363,7 @@ def test_faults(remote):
     Path("short.gz").write_bytes(Path("records.gz").read_bytes()[:-20])
     Path("bad.csv").write_text('n,x\n1,2\n3,5" disk\n4\n,1\n1,one\n6,7\n8,"9\n')
     errors = tf.errors
-    records = tf.data.TFRecordDataset
+    records, fixed = tf.data.TFRecordDataset, tf.data.FixedLengthRecordDataset
     with remote.connect()():
         weight = tf.Variable(1)
         for kind, message, make in [
@@ -313,6 +372,7 @@ def test_faults(remote):
             (errors.DataLossError, "is the file compressed", lambda: records("records.gz")),
             (errors.DataLossError, "cut short", lambda: records("short.gz", "GZIP")),
             (errors.DataLossError, "not compressed", lambda: records("part1.rec", "GZIP")),
+            (errors.InvalidArgumentError, "record 2: it is cut", lambda: fixed("bad.csv", 30)),
             (errors.NotFoundError, "absent.rec", lambda: records("absent.rec")),
             (errors.PermissionDeniedError, "data-root", lambda: records("../outside.rec")),
             (errors.PermissionDeniedError, "data-root", lambda: Dataset.list_files("../*")),
@@ -329,6 +389,8 @@ def test_faults(remote):
         assert plain(next(iterator)) == [6, 7]
         with pytest.raises(errors.InvalidArgumentError, match=r"row 8: .* not closed"):
             next(iterator)
+        with pytest.raises(errors.UnimplementedError, match="SerializeIterator"):
+            tf.train.Checkpoint(iterator=iterator).write("position")
 
 
 def barren():

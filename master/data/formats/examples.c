@@ -1,18 +1,27 @@
 #include "master/data/formats/examples.h"
 
-#include "common/formats/protobuf.h"
-#include "protos/tensorflow/example.pb-c.h"
+#include "master/data/formats/example_wire.h"
 
 #include <inttypes.h>
-
-typedef Tensorflow__Example Example;
-typedef Tensorflow__Feature Stored;
+#include <stdlib.h>
 
 // What one example has of a feature.
 typedef struct {
-    const void *cells;
+    Stored stored;
     int64_t count; // -1 if it lacks the feature
 } Found;
+
+typedef struct {
+    Bytes key;
+    Found *found; // for each example
+} Slot;
+
+// The keys that are wanted, in the order of compare_slots.
+typedef struct {
+    Slot *at;
+    size_t count;
+    int64_t example;
+} Slots;
 
 typedef struct {
     const Feature *feature;
@@ -25,41 +34,56 @@ typedef struct {
     Error *error;
 } Parse;
 
-static const Stored *stored_feature(const Example *example, Bytes key) {
-    for (size_t part = example->n_features; part-- > 0;) {
-        for (size_t i = example->features[part]->n_feature; i-- > 0;) {
-            const Tensorflow__FeatureEntry *entry = example->features[part]->feature[i];
-            if (entry->key.len == key.length &&
-                (key.length == 0 || memcmp(entry->key.data, key.data, key.length) == 0))
-                return entry->value;
-        }
-    }
-    return NULL;
+static int compare_slots(const void *a, const void *b) {
+    Bytes left = ((const Slot *)a)->key, right = ((const Slot *)b)->key;
+    if (left.length != right.length)
+        return left.length < right.length ? -1 : 1;
+    return memcmp(left.data, right.data, left.length);
+}
+
+static Slot *slot_for(const Slots *slots, Bytes key) {
+    return bsearch(&(Slot){key}, slots->at, slots->count, sizeof(Slot), compare_slots);
+}
+
+static Stored *stored_for(void *context, Bytes key) {
+    const Slots *slots = context;
+    Slot *slot = slot_for(slots, key);
+    return slot ? &slot->found[slots->example].stored : NULL;
+}
+
+static bool index_examples(Arena *arena, Features features, const Strings *examples, Slots *slots,
+                           Error *error) {
+    int64_t count = strings_count(examples);
+    Tensor *room =
+        tensor_create(arena, (Type){DTYPE_U8, DIMS(features.count, count, sizeof(Found))}, error);
+    if (!room)
+        return false;
+    *slots = (Slots){ARENA_ARRAY(arena, Slot, features.count), (size_t)features.count};
+    for (int i = 0; i < features.count; i++)
+        slots->at[i] = (Slot){features.at[i].key, (Found *)room->data + i * count};
+    qsort(slots->at, slots->count, sizeof(Slot), compare_slots);
+    for (; slots->example < count; slots->example++)
+        if (!example_read(examples->at[slots->example], stored_for, slots))
+            return FAIL(error, ERROR_INVALID, "example %" PRId64 " is not a serialised tf.Example",
+                        slots->example);
+    return true;
 }
 
 static const char *dtype_text(DType dtype) {
     return dtype ? dtype_name(dtype) : "string";
 }
 
-static bool find(Parse *parse, const Example *example, Found *found) {
-    const Stored *stored = stored_feature(example, parse->feature->key);
-    DType dtype = parse->feature->dtype;
-    *found = (Found){NULL, -1};
-    if (stored && stored->kind_case == TENSORFLOW__FEATURE__KIND_FLOATS) {
-        dtype = DTYPE_F32;
-        *found = (Found){stored->floats->value, (int64_t)stored->floats->n_value};
-    } else if (stored && stored->kind_case == TENSORFLOW__FEATURE__KIND_INTEGERS) {
-        dtype = DTYPE_I64;
-        *found = (Found){stored->integers->value, (int64_t)stored->integers->n_value};
-    } else if (stored && stored->kind_case == TENSORFLOW__FEATURE__KIND_TEXTS) {
-        dtype = DTYPE_NONE;
-        *found = (Found){stored->texts->value, (int64_t)stored->texts->n_value};
-    }
-    parse->total += MAX(found->count, 0);
+static bool count_values(Parse *parse, Found *found) {
+    found->count = -1;
+    if (!found->stored.exists)
+        return true;
+    if (found->stored.dtype != parse->feature->dtype)
+        return FAIL(parse->error, ERROR_INVALID, "it is %s, and not %s",
+                    dtype_text(found->stored.dtype), dtype_text(parse->feature->dtype));
+    found->count = stored_values(&found->stored, NULL);
+    parse->total += found->count;
     parse->longest = MAX(parse->longest, found->count);
-    return dtype == parse->feature->dtype ||
-           FAIL(parse->error, ERROR_INVALID, "it is %s, and not %s", dtype_text(dtype),
-                dtype_text(parse->feature->dtype));
+    return found->count >= 0 || FAIL(parse->error, ERROR_INVALID, "its values are malformed");
 }
 
 // NULL on failure.
@@ -74,12 +98,11 @@ static void *add_column(const Parse *parse, DType dtype, Dims shape) {
 static char *put(const Parse *parse, char *into, Found found) {
     if (found.count <= 0)
         return into;
+    stored_values(&found.stored, into);
     if (parse->feature->dtype)
-        return mempcpy(into, found.cells, (size_t)found.count * dtype_bytes(parse->feature->dtype));
-    const ProtobufCBinaryData *texts = found.cells;
-    for (int64_t i = 0; i < found.count; i++)
-        ((Bytes *)into)[i] =
-            bytes_copy(parse->run->object.arena, (const char *)texts[i].data, texts[i].len);
+        return into + found.count * dtype_bytes(parse->feature->dtype);
+    for (Bytes *text = (Bytes *)into; text < (Bytes *)into + found.count; text++)
+        *text = bytes_copy(parse->run->object.arena, text->data, text->length);
     return into + (size_t)found.count * sizeof(Bytes);
 }
 
@@ -140,15 +163,16 @@ static bool give_dense(const Parse *parse) {
                         "example %" PRId64 " has %" PRId64 " values, which do not fit the shape %s",
                         i, count, partial_shape_text((PartialShape){true, feature->shape}).text);
         into = put(parse, into, parse->found[i]);
-        for (int64_t left = is_padded ? each - MAX(count, 0) : count<0; left> 0; left--)
+        int64_t fills = is_padded ? each - MAX(count, 0) : count < 0;
+        for (int64_t fill = 0; fill < fills; fill++)
             into = mempcpy(into, fallback.cells, bytes);
     }
     return true;
 }
 
-static bool give(Parse *parse, const Example *const *examples) {
+static bool give(Parse *parse) {
     for (int64_t i = 0; i < parse->count; i++)
-        if (!find(parse, examples[i], &parse->found[i]))
+        if (!count_values(parse, &parse->found[i]))
             return FAIL_IN(parse->error, "example %" PRId64, i);
     FeatureLayout layout = parse->feature->layout;
     return (layout == FEATURE_DENSE    ? give_dense
@@ -164,22 +188,15 @@ Run **examples_parse(Arena *arena, Features features, const Strings *examples, E
     }
     g_autoptr(Arena) scratch = arena_create();
     int64_t count = strings_count(examples);
-    const Example **unpacked = ARENA_ARRAY(scratch, const Example *, count);
-    for (int64_t i = 0; i < count; i++) {
-        unpacked[i] = protobuf_unpack(scratch, &tensorflow__example__descriptor,
-                                      examples->at[i].data, examples->at[i].length, error);
-        if (!unpacked[i]) {
-            error_set(error, ERROR_INVALID, "example %" PRId64 " is not a serialised tf.Example",
-                      i);
-            return NULL;
-        }
-    }
-    Found *found = ARENA_ARRAY(scratch, Found, count);
+    Slots slots;
+    if (!index_examples(scratch, features, examples, &slots, error))
+        return NULL;
     Run **runs = ARENA_ARRAY(arena, Run *, features.count);
     for (int i = 0; i < features.count; i++) {
         runs[i] = object_leave(arena, run_create(1));
+        Found *found = slot_for(&slots, features.at[i].key)->found;
         Parse parse = {&features.at[i], examples->shape, count, found, .run = runs[i], error};
-        if (!give(&parse, unpacked)) {
+        if (!give(&parse)) {
             error_add_context(error, "feature '%.200s'", features.at[i].key.data);
             return NULL;
         }

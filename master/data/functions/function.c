@@ -37,7 +37,8 @@ static void copy_function(void *context, const char *name) {
     LIST_PUSH(copying->arena, &copying->function->library, copy);
 }
 
-const DataFunction *data_function_create(Op *op, const char *attribute, Arena *arena) {
+const DataFunction *data_function_create(Op *op, const char *attribute, const char *captured,
+                                         Arena *arena) {
     const AttrValue *value = op_attribute(op, attribute, TENSORFLOW__ATTR_VALUE__VALUE_FUNC);
     if (!value)
         return NULL;
@@ -52,8 +53,7 @@ const DataFunction *data_function_create(Op *op, const char *attribute, Arena *a
     for (int i = 0; i < function->library.count; i++)
         for (size_t n = 0; n < function->library.at[i]->def->n_node_def; n++)
             node_visit_callees(function->library.at[i]->def->node_def[n], copy_function, &copying);
-    function->captured =
-        object_leave(arena, run_of_edges(op, op_named_edges(op, "other_arguments")));
+    function->captured = object_leave(arena, run_of_edges(op, op_named_edges(op, captured)));
     return function;
 }
 

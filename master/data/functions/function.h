@@ -6,9 +6,10 @@
 
 typedef struct DataFunction DataFunction;
 
-// Copies the function that an attribute names, those that it calls, and the op's `other_arguments`
-// into the arena.
-const DataFunction *data_function_create(Op *op, const char *attribute, Arena *arena);
+// Copies the function that an attribute names, those that it calls, and the list of inputs that it
+// has captured into the arena.
+const DataFunction *data_function_create(Op *op, const char *attribute, const char *captured,
+                                         Arena *arena);
 
 // One cursor's use of a function. All zeros is a new one.
 typedef struct {

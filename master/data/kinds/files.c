@@ -28,11 +28,12 @@ struct Files {
     Compression compression;
     CsvFormat csv; // has no defaults unless the files are CSV
     bool has_header;
+    int64_t header_bytes, record_bytes, footer_bytes; // if records have a fixed length
 };
 
 static Files *configure_files(Op *op, Dataset *dataset, Cutter *cut, const char *noun) {
     Files *files = dataset->settings;
-    const char *name = op_input_text(op, 1).data;
+    const char *name = op_input_text(op, op_position(op, "compression_type")).data;
     Compression compression = strcmp(name, "GZIP") == 0   ? COMPRESSION_GZIP
                               : strcmp(name, "ZLIB") == 0 ? COMPRESSION_ZLIB
                                                           : COMPRESSION_NONE;
@@ -138,6 +139,22 @@ static bool cut_record(const Files *files, Reading *reading, Bytes *record, Erro
     return has_checksum(record->data, length) || FAIL(error, ERROR_DAMAGED, "its data are damaged");
 }
 
+static bool cut_fixed(const Files *files, Reading *reading, Bytes *record, Error *error) {
+    size_t header = reading->number == 1 ? (size_t)files->header_bytes : 0;
+    size_t length = (size_t)files->record_bytes, around = header + (size_t)files->footer_bytes;
+    if (!reader_peek(reading->reader, around + length, record, error))
+        return false;
+    if (record->length == around)
+        return *record = (Bytes){NULL}, true;
+    if (record->length < around + length)
+        return FAIL(
+            error, ERROR_INVALID,
+            "it is cut short; are the sizes of the header, the records and the footer right?");
+    *record = (Bytes){record->data + header, length};
+    reader_advance(reading->reader, header + length);
+    return true;
+}
+
 static void leave_file(Reading *reading) {
     g_clear_pointer(&reading->reader, reader_close);
     reading->file++;
@@ -211,6 +228,18 @@ static void configure_records(Op *op, Dataset *dataset) {
     configure_files(op, dataset, cut_record, "record");
 }
 
+static void configure_fixed(Op *op, Dataset *dataset) {
+    Files *files = configure_files(op, dataset, cut_fixed, "record");
+    int64_t header = files->header_bytes = op_named_int(op, "header_bytes", 0);
+    int64_t record = files->record_bytes = op_named_int(op, "record_bytes", 1);
+    int64_t footer = files->footer_bytes = op_named_int(op, "footer_bytes", 0);
+    op_require(op,
+               record > 0 && MIN(header, footer) >= 0 &&
+                   MAX(record, MAX(header, footer)) <= LONGEST_RECORD,
+               "a record needs a byte, and it, the header and the footer may have up to %d MB",
+               LONGEST_RECORD >> 20);
+}
+
 static void configure_csv(Op *op, Dataset *dataset) {
     Files *files = configure_files(op, dataset, cut_row, "row");
     files->has_header = op_named_int(op, "header", false);
@@ -233,4 +262,5 @@ static void configure_csv(Op *op, Dataset *dataset) {
 
 const DatasetKind lines_kind = FILE_KIND(configure_lines);
 const DatasetKind records_kind = FILE_KIND(configure_records);
+const DatasetKind fixed_kind = FILE_KIND(configure_fixed);
 const DatasetKind csv_kind = FILE_KIND(configure_csv);

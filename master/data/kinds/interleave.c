@@ -28,7 +28,7 @@ static void configure_interleave(Op *op, Dataset *dataset) {
     op_require(op, cycle > 0 || cycle == AUTOTUNE, "'cycle_length' must be positive");
     op_require(op, block > 0, "'block_length' must be positive");
     *(Interleaving *)dataset->settings =
-        (Interleaving){data_function_create(op, "f", dataset->object.arena),
+        (Interleaving){data_function_create(op, "f", "other_arguments", dataset->object.arena),
                        cycle == AUTOTUNE ? AUTOMATIC_CYCLE : cycle, cycle == 1 ? INT64_MAX : block};
 }
 
@@ -59,15 +59,9 @@ static bool open_next(Cursor *cursor, Error *error) {
     state->is_drained = given.count == 0;
     if (state->is_drained)
         return true;
-    const Column *only = made.run->columns.count == 1 ? made.run->columns.at : NULL;
-    Object *object =
-        only && only->holds_objects && only->shape.rank == 0 ? *(Object **)only->cells : NULL;
-    bool ok = (object && object->kind == OBJECT_DATASET) ||
-              FAIL(error, ERROR_INVALID, "the function must give one dataset");
-    if (ok) {
-        state->open->pdata[state->turn] = cursor_open((Dataset *)object, cursor->pipeline);
-        state->open_count++;
-    }
+    state->open->pdata[state->turn] = cursor_open_result(made, cursor->pipeline, error);
+    bool ok = state->open->pdata[state->turn] != NULL;
+    state->open_count += ok;
     span_clear(&made);
     return ok || cursor_blame(cursor, error);
 }

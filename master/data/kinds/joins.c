@@ -1,6 +1,8 @@
 // Datasets that have several inputs.
 #include "master/data/kinds/kinds.h"
 
+#include <inttypes.h>
+
 static void configure_concatenate(Op *op G_GNUC_UNUSED, Dataset *dataset) {
     int64_t first = input_cardinality(dataset), second = dataset->inputs.at[1]->cardinality;
     if (first != INFINITE_CARDINALITY && second != INFINITE_CARDINALITY && MIN(first, second) < 0)
@@ -97,3 +99,44 @@ static void clear_zip(Cursor *cursor) {
 }
 
 const DatasetKind zip_kind = {0, sizeof(Zip), configure_zip, produce_zipped, start_zip, clear_zip};
+
+static void configure_directed(Op *op, Dataset *dataset) {
+    *(bool *)dataset->settings = op_flag(op, "stop_on_empty_dataset");
+    op_require(op, dataset->inputs.count > 1, "it needs a dataset to choose from");
+    for (int i = 0; i < dataset->inputs.count; i++)
+        if (dataset->inputs.at[i]->cardinality != INFINITE_CARDINALITY)
+            return;
+    dataset->cardinality = INFINITE_CARDINALITY;
+}
+
+// The first input says from which of the others each element comes. One that has ended is closed.
+static bool produce_directed(Cursor *cursor, int64_t wanted G_GNUC_UNUSED, Span *made,
+                             Error *error) {
+    Cursor **inputs = ((Zip *)cursor->state)->inputs + 1;
+    int count = cursor->dataset->inputs.count - 1;
+    Span choice;
+    int64_t chosen = 0;
+    if (!cursor_peek(cursor->input, RUN_ELEMENTS, &choice, error))
+        return false;
+    cursor->ended = choice.count == 0;
+    if (cursor->ended)
+        return true;
+    bool is_valid =
+        span_integer(choice, "a choice", &chosen, error) &&
+        ((chosen >= 0 && chosen < count) ||
+         FAIL(error, ERROR_INVALID, "there is no dataset %" PRId64 " among the %d", chosen, count));
+    bool ok = is_valid ? !inputs[chosen] || cursor_take(inputs[chosen], 1, made, error)
+                       : cursor_blame(cursor, error);
+    cursor_advance(cursor->input, ok || !is_interruption(error));
+    if (!ok || span_retain(*made).count > 0)
+        return ok;
+    g_clear_pointer(&inputs[chosen], cursor_close);
+    int open = 0;
+    for (int i = 0; i < count; i++)
+        open += inputs[i] != NULL;
+    cursor->ended = open == 0 || *(const bool *)cursor->dataset->settings;
+    return true;
+}
+
+const DatasetKind directed_kind = {sizeof(bool),     sizeof(Zip), configure_directed,
+                                   produce_directed, start_zip,   clear_zip};

@@ -19,7 +19,8 @@ static void clear_calls(Cursor *cursor) {
 }
 
 static void configure_map(Op *op, Dataset *dataset) {
-    *(Mapping *)dataset->settings = (Mapping){data_function_create(op, "f", dataset->object.arena)};
+    *(Mapping *)dataset->settings =
+        (Mapping){data_function_create(op, "f", "other_arguments", dataset->object.arena)};
     if (op_flag(op, "preserve_cardinality"))
         dataset->cardinality = input_cardinality(dataset);
 }
@@ -37,7 +38,7 @@ const DatasetKind map_kind = {sizeof(Mapping), sizeof(Calls), configure_map, pro
 
 static void configure_predicate(Op *op, Dataset *dataset) {
     *(Mapping *)dataset->settings =
-        (Mapping){data_function_create(op, "predicate", dataset->object.arena)};
+        (Mapping){data_function_create(op, "predicate", "other_arguments", dataset->object.arena)};
 }
 
 // Gives the elements that the predicate holds for: all of them, or those before its first refusal.
@@ -134,18 +135,22 @@ static void configure_examples(Op *op, Dataset *dataset) {
     Features *features = dataset->settings;
     *features = op_features(op, dataset->object.arena);
     for (int i = 0; i < features->count; i++)
-        if (features->at[i].layout == FEATURE_RAGGED)
-            build_failure(op->b, ERROR_UNSUPPORTED, "Shoal lacks ragged features in datasets");
+        features->at[i].split_dtype = DTYPE_I64; // as a packed ragged tensor has them
     if (features->count > 0)
         qsort(features->at, (size_t)features->count, sizeof(Feature), compare_features);
     dataset->cardinality = input_cardinality(dataset);
 }
 
-static Column packed_sparse(Run *owner, const Run *parts) {
-    Run *sparse = object_leave(owner->object.arena, run_over(span_of((Run *)parts), 1));
-    sparse->object.kind = OBJECT_SPARSE;
-    return (Column){.holds_objects = true,
-                    .cells = arena_copy(owner->object.arena, (void *)&sparse, sizeof(Run *))};
+static void add_feature(Run *run, FeatureLayout layout, Run *parts) {
+    if (layout == FEATURE_DENSE) {
+        run_add(run, parts->columns.at[0]);
+        return;
+    }
+    Run *packed = run_over(span_of(parts), 1);
+    packed->object.kind = layout == FEATURE_SPARSE ? OBJECT_SPARSE : OBJECT_RAGGED;
+    for (int i = 0; layout == FEATURE_RAGGED && i < 2; i++) // the splits come first
+        packed->columns.at[i] = parts->columns.at[1 - i];
+    run_add_object(run, packed);
 }
 
 static bool produce_examples(Cursor *cursor, int64_t wanted G_GNUC_UNUSED, Span *made,
@@ -167,8 +172,7 @@ static bool produce_examples(Cursor *cursor, int64_t wanted G_GNUC_UNUSED, Span 
     if (!parsed)
         return span_clear(made), cursor_blame(cursor, error);
     for (int i = 0; i < features->count; i++)
-        run_add(run, features->at[i].layout == FEATURE_SPARSE ? packed_sparse(run, parsed[i])
-                                                              : parsed[i]->columns.at[0]);
+        add_feature(run, features->at[i].layout, parsed[i]);
     return true;
 }
 

@@ -9,6 +9,15 @@ static void configure_same(Op *op G_GNUC_UNUSED, Dataset *dataset) {
 
 const DatasetKind same_kind = {0, 0, configure_same, cursor_pass_on};
 
+static void configure_options(Op *op, Dataset *dataset) {
+    configure_same(op, dataset);
+    Bytes options = op_bytes(op, "serialized_options");
+    *(Bytes *)dataset->settings = bytes_copy(dataset->object.arena, options.data, options.length);
+}
+
+// Its settings are the serialised options, which only the client reads.
+const DatasetKind options_kind = {sizeof(Bytes), 0, configure_options, cursor_pass_on};
+
 // A negative count means all.
 static int64_t configure_count(Op *op, Dataset *dataset) {
     int64_t count = op_named_int(op, "count", 0);
@@ -150,6 +159,51 @@ static bool produce_forgiving(Cursor *cursor, int64_t wanted, Span *made, Error 
 }
 
 const DatasetKind forgiving_kind = {0, 0, configure_nothing, produce_forgiving};
+
+typedef struct {
+    GHashTable *seen; // of GBytes
+    int64_t bytes;
+} Unique;
+
+static void start_unique(Cursor *cursor) {
+    ((Unique *)cursor->state)->seen =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+static bool produce_unique(Cursor *cursor, int64_t wanted G_GNUC_UNUSED, Span *made, Error *error) {
+    enum {
+        ENTRY_BYTES = 100 // about, beside its contents
+    };
+    Unique *unique = cursor->state;
+    Span span;
+    if (!cursor_take(cursor->input, RUN_ELEMENTS, &span, error))
+        return false;
+    cursor->ended = span.count == 0;
+    if (cursor->ended)
+        return true;
+    const Column *only = span.run->columns.count == 1 ? span.run->columns.at : NULL;
+    bool ok = ((only && !only->holds_objects && only->shape.rank == 0) ||
+               FAIL(error, ERROR_INVALID, "each element must be one number or string")) &&
+              check_held_bytes(unique->bytes, "the set of elements", error);
+    Collector kept = {0};
+    for (int64_t i = span.first; ok && i < span.first + span.count; i++) {
+        const void *cell = column_from(*only, i).cells;
+        Bytes key = only->dtype ? (Bytes){cell, column_cell_bytes(only)} : *(const Bytes *)cell;
+        if (!g_hash_table_add(unique->seen, g_bytes_new(key.data, key.length)))
+            continue;
+        unique->bytes += ENTRY_BYTES + (int64_t)key.length;
+        ok = collector_add(&kept, span.run->columns, i, 1, error);
+    }
+    *made = collector_finish(&kept);
+    return ok || cursor_blame(cursor, error);
+}
+
+static void clear_unique(Cursor *cursor) {
+    g_hash_table_unref(((Unique *)cursor->state)->seen);
+}
+
+const DatasetKind unique_kind = {
+    0, sizeof(Unique), configure_nothing, produce_unique, start_unique, clear_unique};
 
 typedef struct {
     GArray *spans; // the first cursor to reach the end leaves its own to the dataset

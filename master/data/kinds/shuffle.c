@@ -1,4 +1,4 @@
-// Shuffling through a buffer. With seeds, the order is TensorFlow's.
+// Random numbers, and shuffling through a buffer. With seeds, both are TensorFlow's.
 #include "master/data/kinds/kinds.h"
 #include "master/data/pipeline.h"
 #include "master/ops/state.h"
@@ -33,15 +33,49 @@ typedef struct {
     Words seeds; // each cursor draws two
 } Shuffling;
 
-static void configure_shuffle(Op *op, Dataset *dataset) {
-    Shuffling *shuffling = dataset->settings;
-    int64_t size = op_named_int(op, "buffer_size", 1);
-    op_require(op, size > 0 || size == UNKNOWN_CARDINALITY, "'buffer_size' must be positive");
+static Words read_seeds(Op *op) {
     Words seeds = {(uint64_t)op_named_int(op, "seed", 0), (uint64_t)op_named_int(op, "seed2", 0)};
     if (seeds.key == 0 && seeds.stream == 0 && op->state->data)
         seeds.key = data_host_draw_seed(op->state->data);
-    *shuffling =
-        (Shuffling){size > 0 ? size : INT64_MAX, op_flag(op, "reshuffle_each_iteration"), seeds};
+    return seeds;
+}
+
+static Words cursor_words(const Cursor *cursor) {
+    Shuffling *shuffling = cursor->dataset->settings;
+    if (!shuffling->reshuffles)
+        return shuffling->seeds;
+    uint64_t key = next_word(&shuffling->seeds);
+    return (Words){key, next_word(&shuffling->seeds)};
+}
+
+static void configure_random(Op *op, Dataset *dataset) {
+    *(Shuffling *)dataset->settings =
+        (Shuffling){0, op_flag(op, "rerandomize_each_iteration"), read_seeds(op)};
+    dataset->cardinality = INFINITE_CARDINALITY;
+}
+
+static void start_random(Cursor *cursor) {
+    *(Words *)cursor->state = cursor_words(cursor);
+}
+
+static bool produce_random(Cursor *cursor, int64_t wanted G_GNUC_UNUSED, Span *made,
+                           Error *error G_GNUC_UNUSED) {
+    *made = span_of(run_create(RUN_ELEMENTS));
+    int64_t *numbers = ARENA_ARRAY(made->run->object.arena, int64_t, RUN_ELEMENTS);
+    for (int i = 0; i < RUN_ELEMENTS; i++)
+        numbers[i] = next_word(cursor->state);
+    run_add(made->run, (Column){DTYPE_I64, .cells = numbers});
+    return true;
+}
+
+const DatasetKind random_kind = {sizeof(Shuffling), sizeof(Words), configure_random, produce_random,
+                                 start_random};
+
+static void configure_shuffle(Op *op, Dataset *dataset) {
+    int64_t size = op_named_int(op, "buffer_size", 1);
+    op_require(op, size > 0 || size == UNKNOWN_CARDINALITY, "'buffer_size' must be positive");
+    *(Shuffling *)dataset->settings = (Shuffling){
+        size > 0 ? size : INT64_MAX, op_flag(op, "reshuffle_each_iteration"), read_seeds(op)};
     dataset->cardinality = input_cardinality(dataset);
 }
 
@@ -55,13 +89,8 @@ typedef struct {
 } Shuffle;
 
 static void start_shuffle(Cursor *cursor) {
-    Shuffling *shuffling = cursor->dataset->settings;
     Shuffle *shuffle = cursor->state;
-    shuffle->words = (Words){shuffling->seeds.key, shuffling->seeds.stream};
-    if (shuffling->reshuffles) {
-        shuffle->words.key = next_word(&shuffling->seeds);
-        shuffle->words.stream = next_word(&shuffling->seeds);
-    }
+    shuffle->words = cursor_words(cursor);
     shuffle->slots = g_array_new(false, false, sizeof(Span));
 }
 

@@ -7,6 +7,23 @@ static Value *lower_cardinality(Op *op) {
     return build_int64(op->b, dataset ? dataset->cardinality : 0);
 }
 
+// Messages that are joined end to end are merged, and later fields win.
+static void append_options(GString *merged, const Dataset *dataset) {
+    for (int i = 0; i < dataset->inputs.count; i++)
+        append_options(merged, dataset->inputs.at[i]);
+    const Bytes *own = dataset->settings;
+    if (dataset->kind == &options_kind)
+        g_string_append_len(merged, own->data, (gssize)own->length);
+}
+
+static Value *lower_options(Op *op) {
+    const Dataset *dataset = op_input_object(op, 0, OBJECT_DATASET);
+    g_autoptr(GString) merged = g_string_new("");
+    if (dataset)
+        append_options(merged, dataset);
+    return op_output_strings(op, strings_scalar(op->arena, op_keep_text(op, merged)));
+}
+
 static Value *lower_dummy(Op *op) {
     return op_output_object(op, object_create(OBJECT_NOTHING, sizeof(Object)));
 }
@@ -25,6 +42,9 @@ static Value *lower_dummy(Op *op) {
     DATASET("input_dataset buffer_size seed seed2 " inputs, "reshuffle_each_iteration=true",       \
             __VA_ARGS__)
 #define FILES(inputs, kind) DATASET("filenames compression_type buffer_size " inputs, "", kind)
+#define CAPTURED(function) function "_other_arguments*T" function "_other_arguments "
+#define RANDOM(inputs)                                                                             \
+    DATASET("seed seed2 " inputs, "rerandomize_each_iteration=false", &random_kind)
 #define CSV "header field_delim use_quote_delim na_value select_cols record_defaults*output_types"
 
 const OpSpec dataset_ops[] = {
@@ -36,10 +56,19 @@ const OpSpec dataset_ops[] = {
     {"CacheDatasetV2", FROM("filename cache", &cache_kind)},
     {"ConcatenateDataset", FROM("another_dataset", &concatenate_kind)},
     {"DatasetCardinality", "input_dataset", "cardinality", "", lower_cardinality},
+    {"DirectedInterleaveDataset",
+     DATASET("input_dataset input_datasets*N", "stop_on_empty_dataset=false", &directed_kind)},
     {"DummyMemoryCache", "", "handle", "", lower_dummy},
     {"DummySeedGenerator", "", "handle", "", lower_dummy},
     {"FilterDataset", WITH_FUNCTION("", "predicate", &filter_kind)},
+    {"FixedLengthRecordDatasetV2",
+     DATASET("filenames header_bytes record_bytes footer_bytes buffer_size compression_type", "",
+             &fixed_kind)},
     {"FlatMapDataset", WITH_FUNCTION("", "f", &interleave_kind)},
+    {"GetOptions", "input_dataset", "serialized_options", "", lower_options},
+    {"GroupByWindowDataset", DATASET("input_dataset " CAPTURED("key_func") CAPTURED("reduce_func")
+                                         CAPTURED("window_size_func"),
+                                     "key_func reduce_func window_size_func", &groups_kind)},
     {"IgnoreErrorsDataset", FROM("", &forgiving_kind)},
     {"InterleaveDataset", INTERLEAVE("")},
     {"LegacyParallelInterleaveDatasetV2", INTERLEAVE(BUFFERS)},
@@ -48,7 +77,7 @@ const OpSpec dataset_ops[] = {
     {"MapDataset", MAP("", &map_kind)},
     {"ModelDataset", FROM("", &same_kind)},
     {"OptimizeDataset", FROM("optimizations", &same_kind)},
-    {"OptionsDataset", FROM("", &same_kind)},
+    {"OptionsDataset", DATASET("input_dataset", "serialized_options", &options_kind)},
     {"PaddedBatchDatasetV2",
      FROM("batch_size padded_shapes*N padding_values*Toutput_types drop_remainder",
           &padded_batch_kind)},
@@ -61,6 +90,8 @@ const OpSpec dataset_ops[] = {
              "ragged_value_types= ragged_split_types=",
              &examples_kind)},
     {"PrefetchDataset", FROM("buffer_size", &same_kind)},
+    {"RandomDataset", RANDOM("")},
+    {"RandomDatasetV2", RANDOM("seed_generator")},
     {"RangeDataset", DATASET("start stop step", "output_types", &range_kind)},
     {"RepeatDataset", FROM("count", &repeat_kind)},
     {"RewriteDataset", FROM("rewrite_name", &same_kind)},
@@ -78,6 +109,8 @@ const OpSpec dataset_ops[] = {
     {"TensorSliceDataset", DATASET("components*Toutput_types", "", &slices_kind)},
     {"TextLineDataset", FILES("", &lines_kind)},
     {"UnbatchDataset", FROM("", &unbatch_kind)},
+    {"UniqueDataset", FROM("", &unique_kind)},
+    {"WindowDataset", FROM("size shift stride drop_remainder", &window_kind)},
     {"ZipDataset", DATASET("input_datasets*N", "", &zip_kind)},
     {NULL},
 };

@@ -7,6 +7,7 @@
 enum {
     GROUPS = 10, // that a rewrite can name, the whole match among them
     MESSAGE_BYTES = 200,
+    MANY_STRINGS = 200, // which repay the making of machine code
 };
 
 typedef struct {
@@ -39,11 +40,16 @@ static Pattern compile_pattern(Op *op, uint32_t options) {
         arena_adopt(op->arena, pattern.code, (GDestroyNotify)pcre2_code_free);
     else
         fail_with_code(op, ERROR_INVALID, "the pattern is invalid", cause);
+    if (pattern.code && strings_count(op_input_strings(op, 0)) >= MANY_STRINGS)
+        pcre2_jit_compile(pattern.code, PCRE2_JIT_COMPLETE);
     return pattern;
 }
 
 static bool find_match(const Pattern *pattern, Bytes text, size_t from) {
     int found = pcre2_match(pattern->code, (PCRE2_SPTR)text.data, text.length, from, 0,
+                            pattern->match, NULL);
+    if (found == PCRE2_ERROR_JIT_STACKLIMIT)
+        found = pcre2_match(pattern->code, (PCRE2_SPTR)text.data, text.length, from, PCRE2_NO_JIT,
                             pattern->match, NULL);
     if (found < 0 && found != PCRE2_ERROR_NOMATCH)
         fail_with_code(pattern->op, ERROR_EXHAUSTED, "the pattern backtracks too much", found);
