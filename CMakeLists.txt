@@ -76,6 +76,10 @@ shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON PkgConfig::PCRE2 P
 shoal_layer(cli shoal_master)
 include(cmake/launcher.cmake)
 
+# Alone of the C code, these may fuse a multiplication with an addition.
+set_source_files_properties(worker/cpu/triangles/float32.c worker/cpu/triangles/float64.c PROPERTIES
+                            COMPILE_OPTIONS "-ffp-contract=fast;-fno-math-errno")
+
 # The page of `plan --html`, which plan_html.c embeds.
 set(page ${PROJECT_SOURCE_DIR}/master/report/plan_page/page)
 set_source_files_properties(master/report/plan_html.c PROPERTIES

@@ -3,6 +3,7 @@
 #include "master/fit.h"
 #include "master/lower/lower.h"
 #include "master/optimise/convolutions.h"
+#include "master/optimise/loops/products.h"
 #include "master/optimise/optimise.h"
 #include "master/optimise/weights.h"
 #include "master/partition/partition.h"
@@ -24,6 +25,7 @@ static const Pass preparing[] = {
     {"expand-complex", expand_complex},
     {"fold", fold_constants},
     {"share", share_subexpressions},
+    {"expand-routines", NULL, expand_routines},
     {"simplify", simplify},
     {"fold-scales", fold_scales},
     {"trim-convolutions", trim_convolutions, NULL, 1U << DEVICE_CPU},
@@ -31,6 +33,7 @@ static const Pass preparing[] = {
     {"share", share_subexpressions},
     {"prune", prune},
     {"winograd", NULL, use_winograd, 1U << DEVICE_CPU},
+    {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU},
     {"lower-products", NULL, lower_products},
     {"reshape-images", reshape_images, NULL, 1U << DEVICE_CPU},
     {"shape-products", NULL, shape_cuda_products, 1U << DEVICE_CUDA},

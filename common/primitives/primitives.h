@@ -109,7 +109,18 @@
     /* their elements, and of the columns themselves where those are equal. */                     \
     X(sort)                                                                                        \
     /* Likewise, but for each element the first column that has an equal one. */                   \
-    X(first_equal)
+    X(first_equal)                                                                                 \
+    /* (float32 or int32 x[..., n]) {count from 1 to n}: each row's element that is so many from   \
+     */                                                                                            \
+    /* the largest. Floats are in the order of their bits: -NaN, -inf, -0, +0, +inf, +NaN. */      \
+    X(kth_largest)                                                                                 \
+    /* (x[B, n, n]): L such that L L' = x, from x's lower triangle. L's lower triangle is NaN */   \
+    /* unless x is positive definite. Gradients of this and the next come from marks. */           \
+    X(cholesky)                                                                                    \
+    /* (lower[B, n, n], right[B, n, m]) {transpose_b}: X such that lower X = right. With the flag, \
+     */                                                                                            \
+    /* right and X are [B, m, n]. Only the lower triangle is read. */                              \
+    X(lower_solve)
 
 #define CONTROL_PRIMITIVES(X)                                                                      \
     /* (go, carried..., fixed...) with one region (carried..., fixed...) -> (go, carried...), */   \
@@ -119,6 +130,8 @@
     /* (int32 scalar, x...) with regions (x...) -> results. Runs the region with that number, */   \
     /* or the last if there is none. */                                                            \
     X(case)                                                                                        \
+    /* {dtype, shape}: any contents, for a loop's value of which it sets every element. */         \
+    X(unset)                                                                                       \
     X(keep) /* (x): no result, but x is computed, with its checks */                               \
     X(copy) /* (x): the same value in a buffer of its own */
 

@@ -21,6 +21,24 @@ const Primitive prim_constant = {.name = "constant",
                                  .element = constant_element,
                                  .gradient = no_gradient};
 
+static bool infer_unset(const Node *node, Type *results, Error *error) {
+    results[0] = (Type){node->attributes->dtype, node->attributes->shape};
+    return results[0].dtype != DTYPE_NONE || refuse(node, error, "it needs a dtype");
+}
+
+static bool evaluate_unset(const Node *node G_GNUC_UNUSED,
+                           const Tensor *const *operands G_GNUC_UNUSED,
+                           Tensor *const *results G_GNUC_UNUSED, Error *error G_GNUC_UNUSED) {
+    return true;
+}
+
+const Primitive prim_unset = {.name = "unset",
+                              .class = CLASS_CONTROL,
+                              .infer = infer_unset,
+                              .relate = label_result_axes,
+                              .evaluate = evaluate_unset,
+                              .gradient = no_gradient};
+
 static bool infer_iota(const Node *node, Type *results, Error *error) {
     const Attributes *a = node->attributes;
     if (!dtype_is(a->dtype, KIND_REAL) || a->axis < 0 || a->axis >= a->shape.rank)

@@ -2,7 +2,6 @@
 
 #include "common/primitives/describe.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,12 +9,10 @@ Ranked rank_element(DType dtype, const void *element, int64_t index) {
     Ranked entry = {.index = index};
     memcpy(&entry.bits, element, (size_t)dtype_bytes(dtype));
     Scalar value = scalar_load(dtype, element);
-    if (!dtype_is(dtype, KIND_FLOAT))
+    if (dtype_is(dtype, KIND_FLOAT))
+        entry.key = rank_of_real(value.real);
+    else
         entry.key = dtype == DTYPE_U64 ? value.integer ^ INT64_MIN : value.integer;
-    else if (isnan(value.real))
-        entry.key = INT64_MAX;
-    else if (value.real != 0)
-        entry.key = value.integer < 0 ? value.integer ^ INT64_MAX : value.integer;
     return entry;
 }
 
@@ -83,7 +80,7 @@ static bool evaluate_top_k(const Node *node, const Tensor *const *operands, Tens
 static double work_of_top_k(const Node *node) {
     double elements = (double)dims_product(operand_type(node, 0).shape);
     double entries = (double)dims_product(node_result(node)->type.shape) / RANKED_FIELDS;
-    return 2 * elements + 2000 * entries;
+    return 2 * elements + (dtype_bytes(operand_type(node, 0).dtype) == 4 ? 500 : 2000) * entries;
 }
 
 const Primitive prim_top_k = {NAMED(top_k),       .class = CLASS_ROUTINE, .arity = 1,

@@ -7,6 +7,10 @@
 // changes rounding, as docs/numerics.md says, and leaves a reproducible target's alone.
 bool use_winograd(Program *program, const Target *target, Error *error);
 
+// Spells out the factors, triangular systems and selections that the device has no routine for, and
+// those that are too large for one thread.
+bool expand_routines(Program *program, const Target *target, Error *error);
+
 // Leaves to the library the products and convolutions that it does best, and turns the others, and
 // every sum of a product, into sum_products. For a GPU, large gradients of filters become dots.
 bool lower_products(Program *program, const Target *target, Error *error);

@@ -4,10 +4,16 @@
 #include "common/ir/marks.h"
 #include "master/ops/maths.h"
 
+#include <math.h>
+
 enum {
     SHORT_LIST = 16,      // a top-k list this short is cheaper than any other way
     SORTED_FRACTION = 64, // a list of more than this part of a row costs more than sorting the row
+    SORTED_NARROW_FRACTION = 4, // likewise for float32 and int32
     DIGIT_BITS = 2,
+    // Longer rows than these are selected from in passes that threads and workers can divide.
+    LONGEST_LONE_ROW = 1 << 19,
+    LONGEST_WHOLE_ROW = 1 << 22,
 };
 
 static DType key_dtype(DType dtype) {
@@ -73,8 +79,13 @@ TopK taken_from(Builder *b, TopK top, Value *x) {
     return top;
 }
 
+static bool is_narrow(DType dtype) {
+    return dtype == DTYPE_F32 || dtype == DTYPE_I32;
+}
+
 TopK build_largest(Builder *b, Value *x, int64_t k) {
-    if (k <= MAX(SHORT_LIST, extent_of(x, -1) / SORTED_FRACTION))
+    int fraction = is_narrow(dtype_widened(dtype_of(x))) ? SORTED_NARROW_FRACTION : SORTED_FRACTION;
+    if (k <= MAX(SHORT_LIST, extent_of(x, -1) / fraction))
         return taken_from(b, build_top_k(b, x, k), x);
     Value *order = build_sort_order(b, build_not(b, build_value_key(b, x)));
     Value *columns = build_slice_axis(b, order, rank_of(x) - 1, 0, k);
@@ -97,12 +108,12 @@ static void raise_bound(Builder *b, Value *counter, Value **state) {
     }
 }
 
-Value *build_kth_largest(Builder *b, Value *key, int64_t k) {
+static Value *select_in_passes(Builder *b, Value *key, int64_t k, int64_t longest_list) {
     int last = rank_of(key) - 1;
     int64_t from_below = extent_of(key, last) + 1 - k;
-    if (from_below < k && from_below <= SHORT_LIST)
-        return build_not(b, build_kth_largest(b, build_not(b, key), from_below));
-    if (k <= SHORT_LIST)
+    if (from_below < k && from_below <= longest_list)
+        return build_not(b, select_in_passes(b, build_not(b, key), from_below, longest_list));
+    if (k <= longest_list)
         return build_take(b, build_top_k(b, key, k).values, last, k - 1);
     DType dtype = dtype_of(key);
     Value *lowest = build_scalar(b, dtype, scalar_lowest(dtype));
@@ -110,6 +121,27 @@ Value *build_kth_largest(Builder *b, Value *key, int64_t k) {
                       build_integer(b, extent_of(key, last) > INT32_MAX ? DTYPE_I64 : dtype, k)};
     build_repetition(b, 8 * dtype_bytes(dtype) / DIGIT_BITS, raise_bound, (Values){state, 3}, 1);
     return state[0];
+}
+
+Value *build_kth_largest(Builder *b, Value *x, int64_t k) {
+    DType dtype = dtype_of(x);
+    if (is_narrow(dtype))
+        return build(b, &prim_kth_largest, &(Attributes){.count = k}, VALUES(x));
+    Value *key = build_bit_key(b, x);
+    key = is_narrow(dtype_of(key)) ? build_kth_largest(b, key, k)
+                                   : select_in_passes(b, key, k, SHORT_LIST);
+    return build_from_key(b, key, dtype);
+}
+
+Value *expand_kth_largest(Builder *b, const Node *node, bool has_routines) {
+    Value *x = node->operands.at[0];
+    int64_t width = extent_of(x, -1);
+    bool is_lone = dims_product(shape_of(x)) == width;
+    if (has_routines && width <= (is_lone ? LONGEST_LONE_ROW : LONGEST_WHOLE_ROW))
+        return NULL;
+    int64_t longest_list = has_routines ? (int64_t)sqrt((double)width) : SHORT_LIST;
+    Value *key = select_in_passes(b, build_bit_key(b, x), node->attributes->count, longest_list);
+    return build_from_key(b, key, dtype_of(x));
 }
 
 // The state is an order of the rows, and their keys.

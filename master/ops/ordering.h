@@ -23,8 +23,11 @@ TopK taken_from(Builder *b, TopK top, Value *x);
 // As build_top_k, by whichever means suits k.
 TopK build_largest(Builder *b, Value *x, int64_t k);
 
-// Each row's k-th largest key, for k from 1 to the width, in linear time. The row may stay split.
-Value *build_kth_largest(Builder *b, Value *key, int64_t k);
+// Each row's k-th largest in the order of build_bit_key, for k from 1 to the width, in linear time.
+Value *build_kth_largest(Builder *b, Value *x, int64_t k);
+
+// For expand_routines. A long row may then stay split.
+Value *expand_kth_largest(Builder *b, const Node *node, bool has_routines);
 
 // For each row of a matrix, the first row that is equal to it. NaN is equal to nothing.
 Value *build_first_equal_row(Builder *b, Value *x);

@@ -11,7 +11,8 @@ bool simplify(Program *program, Error *error) {
     // constants smaller first.
     static const Rule *const tables[] = {
         empty_rules,   arithmetic_rules, broadcast_rules,       reshape_rules, slice_rules,
-        folding_rules, check_rules,      decided_control_rules, region_rules,  NULL,
+        folding_rules, check_rules,      decided_control_rules, region_rules,  counted_loop_rules,
+        NULL,
     };
     return apply_rules(program, (RuleSet){.tables = tables}, error);
 }

@@ -52,7 +52,7 @@ bool is_product(const Node *node) {
 
 bool takes_no_time(const Node *node) {
     return node->primitive->class == CLASS_VIEW || node->primitive == &prim_keep ||
-           node->primitive == &prim_copy;
+           node->primitive == &prim_unset || node->primitive == &prim_copy;
 }
 
 double region_runs(const Node *node) {

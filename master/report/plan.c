@@ -111,7 +111,8 @@ static void add_steps(Lister *lister, const Region *region, int depth) {
     for (int i = 0; i < region->nodes.count; i++) {
         const Node *node = region->nodes.at[i];
         // These take no time: a small constant is part of the program, and a keep only marks.
-        if (node->primitive == &prim_constant || node->primitive == &prim_keep)
+        if (node->primitive == &prim_constant || node->primitive == &prim_keep ||
+            node->primitive == &prim_unset)
             continue;
         add_step(lister, node, depth);
         bool branches = node->primitive == &prim_case;

@@ -4,7 +4,11 @@
 #include "master/schedule/schedule.h"
 
 static Value *append_copy(Program *program, Region *region, Value *x) {
-    return append_move(program, region, &prim_copy, x, x->layout);
+    if (!made_by(x, &prim_unset))
+        return append_move(program, region, &prim_copy, x, x->layout);
+    Node *another = node_copy(program, x->node);
+    LIST_PUSH(program->arena, &region->nodes, another);
+    return node_result(another);
 }
 
 // The parameter whose bytes the value is, or NULL.

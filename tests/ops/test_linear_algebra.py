@@ -73,6 +73,16 @@ def side(shape, dtype, columns=2):
 test_triangles = agreement(
     *(case(linalg.cholesky, definite(*kind)) for kind in SQUARES),
     case(linalg.cholesky, definite((70, 70), complex)),
+    *(case(linalg.cholesky, definite((19, n, n), np.float32)) for n in (7, 16, 17, 37, 67)),
+    *(case(linalg.cholesky, definite((n, n), np.float32)) for n in (513, 701)),
+    case(lambda x: linalg.cholesky(x)[:, ::50], definite((2, 530, 530), float)),
+    case(linalg.cholesky, -np.eye(520, dtype=np.float32)).gives(
+        np.where(np.tri(520), np.nan, 0).astype(np.float32)
+    ),
+    *(
+        case(linalg.triangular_solve, triangular((n, n), np.float32), reals(n, columns))
+        for n, columns in ((33, 83), (130, 49), (401, 1), (401, 70))
+    ),
     # For a matrix that is not definite, TensorFlow leaves the upper triangle uninitialised.
     case(
         lambda x: linalg.band_part(linalg.cholesky(x), -1, 0),

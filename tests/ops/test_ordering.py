@@ -167,6 +167,38 @@ test_order_statistics = agreement(
 )
 
 
+def awkward_rows(width):
+    """Ascending, descending, tied, periodic, and with every kind of float."""
+    ramp = np.sort(reals(width))
+    special = EDGES[integers(width, high=len(EDGES))]
+    rows = [reals(width), ramp, ramp[::-1], np.round(ramp * 9), np.round(reals(width) * 9), special]
+    rows += [np.arange(width) % 16, integers(width, high=2), np.full(width, -INF), -abs(special)]
+    return np.float32([*rows, np.where(integers(width, high=99), ramp, special)])
+
+
+@pytest.mark.parametrize("vectors", ["", "avx2"])
+def test_awkward_rows(shoal, vectors):
+    arrays = [awkward_rows(width) for width in (49, 700, 20_011)]
+    lists = [(i, k) for i, ks in enumerate([(1, 12), (7, 150, 699), (40, 1500)]) for k in ks]
+
+    def select(*rows):
+        return [
+            result
+            for i, k in lists
+            for result in (
+                *bits_of("KthOrderStatistic", rows[i], k=k),
+                *bits_of("TopKUnique", rows[i], k=k),
+                tf.math.top_k(rows[i], k).indices,
+            )
+        ]
+
+    results = iter(shoal.call(select, *arrays, env={"SHOAL_VECTORS": vectors}))
+    for i, k in lists:
+        x = arrays[i]
+        for expected in (kth(x, k), *top_unique(x, k), [largest(row, k)[1] for row in x]):
+            np.testing.assert_array_equal(next(results), expected, f"{x.shape}, k={k}")
+
+
 @pytest.mark.parametrize("name", ["KthOrderStatistic", "TopKUnique", "TopKWithUnique"])
 def test_a_split_row_is_never_gathered(shoal, name):
     row = np.zeros((1, 2**20), np.float32)

@@ -4,8 +4,9 @@
 
 const Routine *routine_find(const Primitive *primitive) {
     static const Routine *const routines[] = {
-        &routine_fusion,       &routine_dot,  &routine_convolution, &routine_top_k,
-        &routine_top_distinct, &routine_sort, &routine_first_equal, &routine_concatenate};
+        &routine_fusion,       &routine_dot,         &routine_convolution, &routine_top_k,
+        &routine_top_distinct, &routine_sort,        &routine_first_equal, &routine_kth_largest,
+        &routine_cholesky,     &routine_lower_solve, &routine_concatenate};
     for (size_t i = 0; i < G_N_ELEMENTS(routines); i++)
         if (routines[i]->primitive == primitive)
             return routines[i];

@@ -70,6 +70,9 @@ extern const Routine routine_top_k;
 extern const Routine routine_top_distinct;
 extern const Routine routine_sort;
 extern const Routine routine_first_equal;
+extern const Routine routine_kth_largest;
+extern const Routine routine_cholesky;
+extern const Routine routine_lower_solve;
 extern const Routine routine_concatenate;
 
 // The routine for a primitive, or NULL.

@@ -325,7 +325,7 @@ static bool add_node(Sequence *s, const Node *node, Error *error) {
     }
     s->checked |= node_contains(node, &prim_check);
     if (primitive->class == CLASS_VIEW || primitive == &prim_constant || primitive == &prim_keep ||
-        !pin_admits(node->split.pin, s->assembler->rank))
+        primitive == &prim_unset || !pin_admits(node->split.pin, s->assembler->rank))
         return true;
     if (primitive->class == CLASS_COLLECTIVE)
         return add_collective(s, node, error);

@@ -71,13 +71,7 @@ static Value *real_diagonal(Builder *b, Value *x) {
 static Value *lower_cholesky(Op *op) {
     Builder *b = op->b;
     Value *x = square(op, input_matrices(op));
-    if (b->failed || is_empty(x))
-        return result(op, x);
-    Value *factor = build_cholesky(b, x);
-    Value *broken =
-        build_reduce(b, build_is_nan(b, real_diagonal(b, factor)), DIMS(1), COMBINE_MAX);
-    factor = build_override(b, build_broadcast(b, broken, shape_of(x), DIMS(0)), NAN, factor);
-    return result(op, build_lower_triangle(b, factor));
+    return result(op, b->failed || is_empty(x) ? x : build_cholesky(b, x));
 }
 
 static Value *lower_triangular_solve(Op *op) {

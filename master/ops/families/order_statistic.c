@@ -36,8 +36,7 @@ static Value *through_choice(Builder *b, const Node *mark, int operand, Value *d
 static const Primitive choice_mark = MARK(through_choice);
 
 static Value *kth_largest(Builder *b, Value *x, int64_t k) {
-    Value *y = build_from_key(b, build_kth_largest(b, build_bit_key(b, x), k), dtype_of(x));
-    return build_mark(b, &choice_mark, NULL, VALUES(y, x));
+    return build_mark(b, &choice_mark, NULL, VALUES(build_kth_largest(b, x, k), x));
 }
 
 static Value *lower_nth_element(Op *op) {

@@ -4,6 +4,11 @@
 
 #include <math.h>
 
+enum {
+    LARGEST_WHOLE = 512, // an order that one thread takes by the routine
+    GROUPED_PANELS = 4,  // are joined, so that later ones take fewer and deeper products
+};
+
 // The state is the factor left of column j, and the remainder from there on.
 static void factor_column(Builder *b, Value *j, Value **state) {
     Value *x = state[0], *column = build_line(b, x, 2, j);
@@ -19,16 +24,88 @@ static void factor_column(Builder *b, Value *j, Value **state) {
                             build_select(b, build_equal(b, place, j), column, x));
 }
 
-static Value *factor_panel(Builder *b, Value *panel) {
-    int64_t height = extent_of(panel, 1), width = extent_of(panel, 2);
-    Value *top = build_rows(b, panel, 0, width);
-    build_repetition(b, width, factor_column, (Values){&top, 1}, 1);
-    top = build_lower_triangle(b, top);
-    if (height == width)
-        return top;
+static Value *factor_square(Builder *b, Value *x, bool has_routines) {
+    if (has_routines)
+        return build_unary(b, &prim_cholesky, x);
+    build_repetition(b, extent_of(x, 1), factor_column, (Values){&x, 1}, 1);
+    return build_lower_triangle(b, x);
+}
+
+// X such that X top* = rest.
+static Value *solve_below(Builder *b, Value *top, Value *rest, bool has_routines) {
+    if (has_routines)
+        return build(b, &prim_lower_solve, &(Attributes){.transpose_b = true}, VALUES(top, rest));
     Value *inverse = build_conjugate(b, build_substitution(b, top, build_identity_like(b, top)));
-    Value *below = build_dot(b, build_rows(b, panel, width, height), inverse, false, true);
-    return build_concatenate(b, VALUES(top, below), 1);
+    return build_dot(b, rest, inverse, false, true);
+}
+
+// Some of the factor's columns, in its last rows.
+static Value *last_rows(Builder *b, Value *x, int64_t count) {
+    return build_rows(b, x, extent_of(x, 1) - count, extent_of(x, 1));
+}
+
+// Takes from a panel what the columns to its left account for.
+static Value *remainder_of(Builder *b, Value *panel, Values left) {
+    for (int i = 0; i < left.count; i++) {
+        Value *columns = last_rows(b, left.at[i], extent_of(panel, 1));
+        Value *level = build_conjugate(b, build_rows(b, columns, 0, extent_of(panel, 2)));
+        panel = build_subtract(b, panel, build_dot(b, columns, level, false, true));
+    }
+    return panel;
+}
+
+static void join_last_panels(Builder *b, Values *left) {
+    int64_t rows = extent_of(left->at[left->count - 1], 1);
+    Values group = {left->at + left->count - GROUPED_PANELS, GROUPED_PANELS};
+    for (int i = 0; i < group.count; i++)
+        group.at[i] = last_rows(b, group.at[i], rows);
+    group.at[0] = build_concatenate(b, group, 2);
+    left->count -= GROUPED_PANELS - 1;
+}
+
+// A NaN reaches every later element of the diagonal, and so the last.
+static Value *assemble(Builder *b, Value *x, Values tops, Values belows) {
+    Value *last = tops.at[tops.count - 1];
+    int64_t end = extent_of(last, 1) - 1;
+    Value *corner = build_columns(b, last_rows(b, last, 1), end, end + 1);
+    Value *is_broken = build_is_nan(b, build_real_if_complex(b, corner));
+    Values panels = NO_VALUES;
+    for (int i = 0; i < tops.count; i++) {
+        Value *top = build_lower_triangle(b, build_override(b, is_broken, NAN, tops.at[i]));
+        Value *below = build_override(b, is_broken, NAN, belows.at[i]);
+        Dims above = shape_of(top);
+        above.at[1] = extent_of(x, 1) - extent_of(top, 1) - extent_of(below, 1);
+        Value *zeros = build_full(b, (Type){dtype_of(x), above}, 0);
+        LIST_PUSH(b->program->arena, &panels, build_concatenate(b, VALUES(zeros, top, below), 1));
+    }
+    return build_concatenate(b, panels, 2);
+}
+
+static Value *factor_by_panels(Builder *b, Value *x, bool has_routines) {
+    Arena *arena = b->program->arena;
+    int64_t order = extent_of(x, 1),
+            width = has_routines ? routine_width(order) : panel_width(order);
+    Values tops = NO_VALUES, belows = NO_VALUES, left = NO_VALUES;
+    for (int64_t start = 0; start < order && !b->failed; start += width) {
+        int64_t size = MIN(width, order - start), height = order - start;
+        Value *panel = build_columns(b, last_rows(b, x, height), start, start + size);
+        panel = remainder_of(b, panel, left);
+        Value *top = factor_square(b, build_rows(b, panel, 0, size), has_routines);
+        Value *below = last_rows(b, panel, height - size);
+        below = height > size ? solve_below(b, top, below, has_routines) : below;
+        LIST_PUSH(arena, &tops, top);
+        LIST_PUSH(arena, &belows, below);
+        LIST_PUSH(arena, &left, below);
+        if (tops.count % GROUPED_PANELS == 0)
+            join_last_panels(b, &left);
+    }
+    return b->failed ? x : assemble(b, x, tops, belows);
+}
+
+Value *expand_cholesky(Builder *b, const Node *node, bool has_routines) {
+    Value *x = node->operands.at[0];
+    return has_routines && extent_of(x, 1) <= LARGEST_WHOLE ? NULL
+                                                            : factor_by_panels(b, x, has_routines);
 }
 
 // The symmetric part of L^-T P L^-1, where P is the lower triangle of L^T dL with half its
@@ -46,18 +123,7 @@ static Value *through_cholesky(Builder *b, const Node *mark, int operand G_GNUC_
 static const Primitive cholesky_mark = MARK(through_cholesky);
 
 Value *build_cholesky(Builder *b, Value *x) {
-    int64_t order = extent_of(x, 1), width = panel_width(order);
-    Value *left = build_columns(b, x, 0, 0); // the factor so far, from row `start` down
-    Values panels = NO_VALUES;
-    for (int64_t start = 0; start < order && !b->failed; start += width) {
-        int64_t size = MIN(width, order - start);
-        Value *panel = build_columns(b, build_rows(b, x, start, order), start, start + size);
-        Value *level = build_conjugate(b, build_rows(b, left, 0, size));
-        panel = factor_panel(b, build_subtract(b, panel, build_dot(b, left, level, false, true)));
-        LIST_PUSH(b->program->arena, &panels,
-                  build_pad(b, panel, build_like(b, x, 0), DIMS(0, start, 0), DIMS(0, 0, 0)));
-        Value *kept = build_rows(b, left, size, order - start);
-        left = build_concatenate(b, VALUES(kept, build_rows(b, panel, size, order - start)), 2);
-    }
-    return build_mark(b, &cholesky_mark, NULL, VALUES(build_concatenate(b, panels, 2), x));
+    Value *factor = is_kind(x, KIND_COMPLEX) ? factor_by_panels(b, x, false)
+                                             : build_unary(b, &prim_cholesky, x);
+    return build_mark(b, &cholesky_mark, NULL, VALUES(factor, x));
 }

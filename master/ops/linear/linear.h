@@ -11,9 +11,13 @@
 Value *build_lower_solve(Builder *b, Value *lower, Value *right);
 Value *build_upper_solve(Builder *b, Value *upper, Value *right);
 
-// L such that L L* = x, from x's lower triangle. It has a NaN on its diagonal unless x is positive
+// L such that L L* = x, from x's lower triangle. Its lower triangle is NaN unless x is positive
 // definite.
 Value *build_cholesky(Builder *b, Value *x);
+
+// For expand_routines. With routines, those take the panels.
+Value *expand_cholesky(Builder *b, const Node *node, bool has_routines);
+Value *expand_lower_solve(Builder *b, const Node *node, bool has_routines);
 
 // x[order] = L U, by partial pivoting. If x is singular, U has a zero on its diagonal.
 typedef struct {

@@ -6,6 +6,7 @@
 
 enum {
     USUAL_PANEL = 64,
+    ROUTINE_PANEL = 128,
     MOST_PANELS = 32,
 };
 
@@ -13,6 +14,10 @@ enum {
 int64_t panel_width(int64_t order) {
     int64_t least = order > 2 * (int64_t)USUAL_PANEL ? USUAL_PANEL : USUAL_PANEL / 2;
     return MIN(order, round_up(divide_up(order, MOST_PANELS), least));
+}
+
+int64_t routine_width(int64_t order) {
+    return round_up(divide_up(order, MOST_PANELS), ROUTINE_PANEL);
 }
 
 Value *build_rows(Builder *b, Value *x, int64_t start, int64_t end) {

@@ -7,6 +7,7 @@
 #include "master/ops/maths.h"
 
 int64_t panel_width(int64_t order);
+int64_t routine_width(int64_t order); // for panels that a routine takes
 
 Value *build_rows(Builder *b, Value *x, int64_t start, int64_t end);
 Value *build_columns(Builder *b, Value *x, int64_t start, int64_t end);

@@ -1,7 +1,12 @@
-// Triangular systems. The diagonal blocks are inverted together, and products do the rest.
+// Triangular systems. A routine takes each diagonal block, or else they are inverted together, and
+// products do the rest.
 #include "common/base/numbers.h"
 #include "common/ir/marks.h"
 #include "master/ops/linear/panels.h"
+
+enum {
+    LARGEST_WHOLE = 384 // an order that the routine takes, for any number of columns
+};
 
 // The state is the solution above row j and the remainder from there on, and the triangle.
 static void substitute_row(Builder *b, Value *j, Value **state) {
@@ -33,22 +38,39 @@ static Value *inverse_blocks(Builder *b, Value *lower, int64_t width) {
     return build_reshape(b, inverses, DIMS(batch, count, width, width));
 }
 
-static Value *solve_by_blocks(Builder *b, Value *lower, Value *right) {
-    int64_t order = extent_of(lower, 1), width = panel_width(order);
+static Value *solve_by_blocks(Builder *b, Value *lower, Value *right, bool has_routines) {
+    int64_t order = extent_of(lower, 1);
+    int64_t width = has_routines ? routine_width(order) : panel_width(order);
     if (b->failed || (order == width && extent_of(right, 2) <= 2 * width))
         return build_substitution(b, lower, right);
-    Value *inverses = inverse_blocks(b, lower, width);
+    Value *inverses = has_routines ? NULL : inverse_blocks(b, lower, width);
     Values solved = NO_VALUES;
     for (int64_t start = 0; start < order && !b->failed; start += width) {
         int64_t size = MIN(width, order - start), end = start + size;
-        Value *inverse = build_take(b, inverses, 1, start / width);
-        inverse = build_columns(b, build_rows(b, inverse, 0, size), 0, size);
-        Value *part = build_dot(b, inverse, build_rows(b, right, 0, size), false, false);
+        Value *columns = build_columns(b, lower, start, end), *part = build_rows(b, right, 0, size);
+        if (has_routines) {
+            part =
+                build(b, &prim_lower_solve, NULL, VALUES(build_rows(b, columns, start, end), part));
+        } else {
+            Value *inverse = build_take(b, inverses, 1, start / width);
+            inverse = build_columns(b, build_rows(b, inverse, 0, size), 0, size);
+            part = build_dot(b, inverse, part, false, false);
+        }
         LIST_PUSH(b->program->arena, &solved, part);
-        Value *below = build_columns(b, build_rows(b, lower, end, order), start, end);
-        right = build_minus_product(b, build_rows(b, right, size, order - start), below, part);
+        right = build_minus_product(b, build_rows(b, right, size, order - start),
+                                    build_rows(b, columns, end, order), part);
     }
     return build_concatenate(b, solved, 1);
+}
+
+Value *expand_lower_solve(Builder *b, const Node *node, bool has_routines) {
+    Value *lower = node->operands.at[0], *right = node->operands.at[1];
+    if (has_routines && extent_of(lower, 1) <= LARGEST_WHOLE)
+        return NULL;
+    if (!node->attributes->transpose_b)
+        return solve_by_blocks(b, lower, right, has_routines);
+    return build_matrix_transpose(
+        b, solve_by_blocks(b, lower, build_matrix_transpose(b, right), has_routines));
 }
 
 // The operands are the solution, the triangle and the right side.
@@ -63,7 +85,9 @@ static Value *through_lower_solve(Builder *b, const Node *mark, int operand, Val
 static const Primitive lower_solve_mark = MARK(through_lower_solve);
 
 Value *build_lower_solve(Builder *b, Value *lower, Value *right) {
-    Value *x = solve_by_blocks(b, lower, right);
+    Value *x = is_kind(lower, KIND_COMPLEX)
+                   ? solve_by_blocks(b, lower, right, false)
+                   : build(b, &prim_lower_solve, NULL, VALUES(lower, right));
     return build_mark(b, &lower_solve_mark, NULL, VALUES(x, lower, right));
 }
 

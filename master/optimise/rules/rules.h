@@ -12,6 +12,7 @@ extern const Rule folding_rules[];         // nodes whose operands are constant
 extern const Rule check_rules[];           // checks that cannot fail
 extern const Rule decided_control_rules[]; // cases and loops whose way is known
 extern const Rule region_rules[];          // what moves into and out of loops and cases
+extern const Rule counted_loop_rules[];    // counters and lists, where the trips are known
 
 // The positions of the extents other than 1.
 Dims long_axes(Dims shape);

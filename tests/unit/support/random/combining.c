@@ -236,3 +236,12 @@ Value *make_sort(Generator *g, const Primitive *primitive) {
     return build_unary(g->b, primitive,
                        build_convert(g->b, keys, one_in(g, 2) ? DTYPE_U32 : DTYPE_U64));
 }
+
+Value *make_kth_largest(Generator *g, const Primitive *primitive) {
+    Value *x = any_value(g, KIND_INTEGER, 1);
+    int64_t width = x->type.shape.at[x->type.shape.rank - 1];
+    if (width == 0)
+        return NULL;
+    x = build_convert(g->b, x, one_in(g, 2) ? DTYPE_F32 : DTYPE_I32);
+    return build(g->b, primitive, &(Attributes){.count = between(g, 1, width)}, VALUES(x));
+}

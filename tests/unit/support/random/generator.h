@@ -87,6 +87,7 @@ Value *make_scatter(Generator *g, const Primitive *primitive);
 Value *make_dot(Generator *g, const Primitive *primitive);
 Value *make_convolution(Generator *g, const Primitive *primitive);
 Value *make_top_k(Generator *g, const Primitive *primitive);
+Value *make_kth_largest(Generator *g, const Primitive *primitive);
 Value *make_sort(Generator *g, const Primitive *primitive);
 
 Value *make_while(Generator *g, const Primitive *primitive);

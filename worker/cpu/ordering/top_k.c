@@ -1,9 +1,10 @@
 // Top-k: a vectorised pass skips what cannot beat the list's last entry, which is nearly all.
+// The commonest dtypes go by shortlist.h instead.
 #include "common/primitives/top_k.h"
 
 #include "common/base/vectorise.h"
 #include "common/primitives/primitives.h"
-#include "worker/cpu/routine.h"
+#include "worker/cpu/ordering/shortlist.h"
 
 #include <string.h>
 
@@ -156,7 +157,9 @@ static void select_from_row(Selection *s, DType dtype, const char *row, Range co
 static bool prepare_top_k(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *prepared,
                           Error *error G_GNUC_UNUSED) {
     prepared->state = (void *)job;
-    prepared->scratch_bytes = job->node->attributes->count * (int64_t)sizeof(Ranked);
+    prepared->scratch_bytes = shortlist_suits(job->node)
+                                  ? shortlist_scratch_bytes(job->node)
+                                  : job->node->attributes->count * (int64_t)sizeof(Ranked);
     return true;
 }
 
@@ -173,8 +176,9 @@ static void select_row(const Job *job, const Call *call, const char *row, void *
     select_from_row(&s, type->dtype, row, call->ranges->at[type->shape.rank - 1]);
 }
 
-static void run_top_k(void *job, const Call *call) {
-    job_for_each_row(job, call, select_row);
+static void run_top_k(void *state, const Call *call) {
+    const Job *job = state;
+    job_for_each_row(job, call, shortlist_suits(job->node) ? shortlist_row : select_row);
 }
 
 const Routine routine_top_k = {&prim_top_k, prepare_top_k, NULL, run_top_k};

@@ -1,7 +1,8 @@
 // Sorting by radix, most significant digit first, so that all but the first pass stay in cache.
 // Each digit starts at the highest bit in which the keys at hand differ. Equal keys are
-// found by hashing instead.
+// found by hashing instead. A 32-bit key shares a word with its column, and goes by quicksort.
 #include "common/primitives/primitives.h"
+#include "worker/cpu/ordering/quicksort.h"
 #include "worker/cpu/routine.h"
 
 #include <string.h>
@@ -16,12 +17,12 @@ enum {
 typedef struct {
     uint64_t key;
     int64_t column;
-} Entry;
+} Pair;
 
 // `to` may be `from`.
-static void insert_all(Entry *to, const Entry *from, int64_t count) {
+static void insert_all(Pair *to, const Pair *from, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
-        Entry entry = from[i];
+        Pair entry = from[i];
         int64_t at = i;
         for (; at > 0 && to[at - 1].key > entry.key; at--)
             to[at] = to[at - 1];
@@ -33,7 +34,7 @@ static int bit_length(uint64_t x) {
     return x == 0 ? 0 : 64 - __builtin_clzll(x);
 }
 
-static int varying_bits(const Entry *entries, int64_t count) {
+static int varying_bits(const Pair *entries, int64_t count) {
     uint64_t differences = 0;
     for (int64_t i = 0; i < count; i++)
         differences |= entries[i].key ^ entries[0].key;
@@ -41,7 +42,7 @@ static int varying_bits(const Entry *entries, int64_t count) {
 }
 
 // Sorts `from` into `to`, which is either `from` or `spare`. Both are overwritten.
-static void sort_entries(Entry *to, Entry *from, Entry *spare, int64_t count) {
+static void sort_entries(Pair *to, Pair *from, Pair *spare, int64_t count) {
     int varying = count > LONGEST_INSERTED ? varying_bits(from, count) : 0;
     if (varying == 0) {
         insert_all(to, from, count);
@@ -80,20 +81,33 @@ static uint64_t key_at(DType dtype, const char *keys, int64_t column) {
     return dtype == DTYPE_U32 ? ((const uint32_t *)keys)[column] : ((const uint64_t *)keys)[column];
 }
 
+static void sort_narrow_keys(int64_t *columns, const uint32_t *keys, int64_t width,
+                             Entry *entries) {
+    for (int64_t i = 0; i < width; i++)
+        entries[i] = entry_of((int32_t)(keys[i] ^ INT32_MAX), ~(uint32_t)i);
+    sort_largest(entries, entries + width, width, width);
+    for (int64_t i = 0; i < width; i++)
+        columns[i] = ~(uint32_t)entries[i];
+}
+
 static void sort_row(const Job *job, const Call *call, const char *keys, void *result) {
     DType dtype = operand_type(job->node, 0).dtype;
     int64_t width = row_width(job);
     int64_t *columns = result;
-    Entry *entries = call->scratch;
+    if (dtype == DTYPE_U32 && width >= SIEVE_SLACK && width <= UINT32_MAX) {
+        sort_narrow_keys(columns, (const uint32_t *)keys, width, call->scratch);
+        return;
+    }
+    Pair *entries = call->scratch;
     for (int64_t i = 0; i < width; i++)
-        entries[i] = (Entry){key_at(dtype, keys, i), i};
+        entries[i] = (Pair){key_at(dtype, keys, i), i};
     sort_entries(entries, entries, entries + width, width);
     for (int64_t i = 0; i < width; i++)
         columns[i] = entries[i].column;
 }
 
 // Open addressing. An empty slot has a negative column.
-static Entry *find_slot(Entry *table, int bits, uint64_t key) {
+static Pair *find_slot(Pair *table, int bits, uint64_t key) {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t slot = (key ^ key >> 32) * golden_ratio >> (64 - bits);
     while (table[slot].column >= 0 && table[slot].key != key)
@@ -113,13 +127,13 @@ static void match_row(const Job *job, const Call *call, const char *keys, void *
     int most_bits = most_table_bits(width);
     for (int64_t i = 0, bits = FIRST_TABLE_BITS; i < width; bits += GROWTH_BITS) {
         bits = MIN(bits, most_bits);
-        memset(call->scratch, -1, sizeof(Entry) << bits);
+        memset(call->scratch, -1, sizeof(Pair) << bits);
         int64_t room = bits < most_bits ? INT64_C(1) << (bits - 2) : INT64_MAX;
         for (i = 0; i < width && room > 0; i++) {
             uint64_t key = key_at(dtype, keys, i);
-            Entry *slot = find_slot(call->scratch, (int)bits, key);
+            Pair *slot = find_slot(call->scratch, (int)bits, key);
             if (slot->column < 0) {
-                *slot = (Entry){key, i};
+                *slot = (Pair){key, i};
                 room--;
             }
             firsts[i] = slot->column;
@@ -133,7 +147,7 @@ static bool prepare_rows(Arena *arena G_GNUC_UNUSED, const Job *job, Prepared *p
                           ? 2 * row_width(job)
                           : INT64_C(1) << most_table_bits(row_width(job));
     prepared->state = (void *)job;
-    prepared->scratch_bytes = entries * (int64_t)sizeof(Entry);
+    prepared->scratch_bytes = entries * (int64_t)sizeof(Pair);
     return true;
 }
 
