@@ -1,5 +1,5 @@
-// The first byte chooses the dtypes, and the rest of its line lists the columns.
-#include "common/formats/csv/convert.h"
+// The first byte chooses the dtypes, and the rest of its line lists the columns. The file follows.
+#include "common/formats/csv/csv.h"
 #include "tests/fuzz/target.h"
 
 #include <string.h>
@@ -14,9 +14,7 @@ void fuzz(Bytes input, Arena *arena, Error *error) {
                                  {"#1", DTYPE_NONE}};
     CsvRequest request = {selections, choice & 64 ? 2 : 1, choice & 128 ? "nan" : NULL};
     Bytes text = {end + 1, input.length - (size_t)(end + 1 - input.data)};
-    Heading heading;
-    if (!heading_read(arena, text, &request, &heading, error))
-        return;
-    text = (Bytes){text.data + heading.data_offset, text.length - heading.data_offset};
-    convert_rows(text, true, &heading, &request, &(RowBlock){arena}, &(int64_t){0}, error);
+    g_autoptr(CsvReader) reader = csv_open(fuzz_file(arena, "x.csv", text), &request, error);
+    for (RowBlock block; reader && csv_read(reader, &block, error) && block.arena;)
+        arena_free(block.arena);
 }
