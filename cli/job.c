@@ -126,7 +126,7 @@ bool job_read(Job *job, const Options *options, Workers *workers, Names *notes, 
                   ((Request){feeds.feeds, .targets = {&options->inits.at[i], 1}}));
     step.feeds = feeds.feeds;
     LIST_PUSH(arena, &job->requests, step);
-    return (!job->export || export_check(model, job->export, error)) &&
+    return (!job->export || export_check(model, job->export, job->checkpoints, error)) &&
            (options->job.validate.count == 0 || read_validation(&reading, job, error) ||
             FAIL_IN(error, "validation"));
 }

@@ -30,11 +30,14 @@ static int work(const Options *options, bool first) {
     if (!workers)
         return first ? status_of(false, &error) : STATUS_DONE;
     int status = STATUS_DONE;
+    workers_expect_progress(true);
     bool alike = run_compare_files(options, workers, &error);
+    workers_expect_progress(workers_is_master(workers) && options->command->bit == COMMAND_RUN);
     if (workers_is_master(workers))
         status = status_of(alike && options->command->perform(options, workers, &error), &error);
     else
         workers_serve(workers);
+    workers_expect_progress(false);
     workers_stop(workers);
     return status;
 }

@@ -52,6 +52,10 @@ enum {
 void workers_ask_stop(void);
 bool workers_stop_is_asked(void);
 
+// Whether this rank has work between orders too, as a job's master has. If it is then blocked for
+// the timeout, by anything but its standard output or error, the job ends.
+void workers_expect_progress(bool expects);
+
 // What a rank sees of a file that all should see alike.
 typedef struct {
     const char *role; // such as "the model"

@@ -3,13 +3,16 @@
 #include "common/formats/npy_header.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <isa-l/crc.h>
 #include <stdio.h>
 #include <unistd.h>
 
+// At a time.
 enum {
-    CHECKED_BYTES = 1 << 18 // at a time
+    CHECKED_BYTES = 1 << 18,
+    SYNCED_BYTES = 1 << 26,
 };
 
 typedef struct {
@@ -189,6 +192,12 @@ static bool sync_file(const ResultFile *file, const Growing *growing) {
         if (pwrite(fileno(stream), header->str, header->len, 0) != (ssize_t)header->len)
             return false;
     }
+    // In pieces, so that a slow disk is not taken for a dead one.
+    for (int64_t at = growing->mark.length; at < ftello(stream); at += SYNCED_BYTES)
+        if (sync_file_range(fileno(stream), at, SYNCED_BYTES,
+                            SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER) != 0 &&
+            errno != ENOSYS)
+            return false;
     return fsync(fileno(stream)) == 0;
 }
 

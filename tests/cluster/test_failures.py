@@ -145,6 +145,27 @@ def test_nothing_listens_beyond_loopback(disturb):
     assert addresses and addresses <= loopback
 
 
+def test_a_master_that_is_blocked_between_steps(shoal):
+    """A pipe that nobody reads stands for a dead file server."""
+    os.mkfifo(shoal.folder / "y.npy.partial")
+    traced = trace(tf.square, np.ones((64, 1000), "f"))
+    flags = ["--batch", 64, "--checkpoint", "saved", "--timeout", 0.5]
+    result = shoal.attempt(
+        traced.graph, traced.feeds, ["Identity=y.npy"], *flags, on=THREE, timeout=15
+    )
+    assert f"worker 0 on {socket.gethostname()} has waited for a file" in only_line(result)
+
+
+@pytest.mark.long
+def test_a_slow_reader_of_the_output_is_no_fault(shoal):
+    traced = trace(tf.square, np.ones((64, 1000), "f"))
+    line = [BINARY, "run", *shoal.arguments(traced.graph, traced.feeds, traced.fetches)]
+    line += ["--batch", "64", "--timeout", "0.5"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, env=shoal.environment) as job:
+        time.sleep(5)
+        assert len(job.communicate()[0].splitlines()) == 1 + 64 and job.returncode == 0
+
+
 def test_a_long_kernel_is_no_fault(shoal):
     a = np.ones((2048, 2048), np.float64)
     total = shoal.call(

@@ -339,6 +339,20 @@ def test_the_first_format_still_resumes(shoal):
     assert np.load(shoal.folder / "sum.npy") == 2 * 1111  # each row twice
 
 
+@pytest.mark.parametrize("folder", ["out", "out/saved"])
+def test_checkpoints_may_lie_in_the_export(shoal, folder):
+    with tf.Graph().as_default(), tf.Session() as session:
+        x, total = tf.placeholder(tf.int32, []), tf.Variable(0, name="total", use_resource=True)
+        sums = {"sum": tf.identity(total.assign_add(6 // x))}
+        session.run(total.initializer)
+        tf.saved_model.simple_save(session, str(shoal.folder / "model"), {"x": x}, sums)
+    flags = ["--checkpoint", folder, "--export", "out"]
+    assert shoal.attempt("model", {"x": np.int32(2)}, [], *flags[:2]).status == 0
+    result = shoal.attempt("model", {"x": np.int32(3)}, [], *flags, "--steps", 2)
+    assert result.status == 0, result.stderr
+    assert tf.train.load_variable(str(shoal.folder / "out/variables/variables"), "total") == 3 + 2
+
+
 def test_partitioned_variables_of_tensorflow_1(shoal):
     start = np.arange(14, dtype="f").reshape(7, 2)
     with tf.Graph().as_default(), tf.Session() as session:

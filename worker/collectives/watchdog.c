@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <mpi.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
@@ -20,6 +21,8 @@
 #define LEAST_JOINING_SECONDS 10.0
 #define ABORT_SECONDS 3
 #define PATIENT_SECONDS 5.0
+#define ERRAND_SECONDS                                                                             \
+    3.0 // added to the timeout between orders, so that a reader can first name its file
 #define DEPUTY_SECONDS 2.0 // how much longer the others wait, so that only one rank speaks
 
 typedef enum {
@@ -54,7 +57,8 @@ struct Watchdog {
     double cluster_moved;
     double computed_seconds;
     double stopping_seconds;
-    int whereabouts; // the launcher's file, or -1
+    double stalled_seconds; // between orders
+    int whereabouts;        // the launcher's file, or -1
     int rank;
     int workers;
     Heartbeats *heartbeats; // NULL for a single worker
@@ -63,6 +67,11 @@ struct Watchdog {
 };
 
 static atomic_bool stop_is_asked;
+static atomic_bool has_errands;
+
+void watchdog_expect_progress(bool expects) {
+    has_errands = expects;
+}
 
 void watchdog_ask_stop(void) {
     stop_is_asked = true;
@@ -154,8 +163,24 @@ static void judge(const Watchdog *watchdog) {
         blame(watchdog, 0, "and all the others have waited for each other");
 }
 
+// As by a pager, which may take as long as its user likes.
+static bool output_is_held_up(void) {
+    struct pollfd streams[] = {{STDOUT_FILENO, POLLOUT}, {STDERR_FILENO, POLLOUT}};
+    return poll(streams, G_N_ELEMENTS(streams), 0) < (int)G_N_ELEMENTS(streams);
+}
+
+static void judge_errands(Watchdog *watchdog, const Heartbeat *beat) {
+    bool is_stalled = has_errands && !beat->busy && !beat->waiting &&
+                      beat->progress == watchdog->beats[watchdog->rank].progress &&
+                      !output_is_held_up();
+    watchdog->stalled_seconds = is_stalled ? watchdog->stalled_seconds + watchdog->tick : 0;
+    if (watchdog->timeout > 0 && watchdog->stalled_seconds > watchdog->timeout + ERRAND_SECONDS)
+        blame(watchdog, watchdog->rank, "has waited for a file");
+}
+
 static void watch(Watchdog *watchdog) {
     Heartbeat beat = take_pulse(watchdog);
+    judge_errands(watchdog, &beat);
     record(watchdog, watchdog->rank, &beat);
     if (watchdog->heartbeats) {
         heartbeats_send(watchdog->heartbeats, &beat);

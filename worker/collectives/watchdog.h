@@ -22,6 +22,9 @@ void watchdog_set_busy(Watchdog *watchdog, bool busy);
 void watchdog_set_waiting(Watchdog *watchdog, bool waiting);
 void watchdog_progress(Watchdog *watchdog, const char *node);
 
+// For the whole process: whether it should get on even while it is not busy.
+void watchdog_expect_progress(bool expects);
+
 // For the whole process, and safe in a signal handler. Rank 0 hears of another rank's within a
 // second. Once a step has had a few seconds to end, it is impatient.
 void watchdog_ask_stop(void);

@@ -128,6 +128,10 @@ void workers_ask_stop(void) {
     watchdog_ask_stop();
 }
 
+void workers_expect_progress(bool expects) {
+    watchdog_expect_progress(expects);
+}
+
 bool workers_stop_is_asked(void) {
     return watchdog_stop_is_asked();
 }

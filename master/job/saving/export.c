@@ -16,17 +16,23 @@ static char *graph_in(const char *folder, const Model *model) {
     return g_build_filename(folder, name, NULL);
 }
 
-static bool holds_a_model_or_nothing(const char *folder) {
+// The job's own checkpoints count as nothing, or else it could not resume.
+static bool holds_a_model_or_nothing(const char *folder, const char *checkpoints) {
     static const char *const parts[] = {"saved_model.pb", "saved_model.pbtxt", "variables", NULL};
+    g_autofree char *own = checkpoints ? realpath(checkpoints, NULL) : NULL;
+    g_autofree char *own_prefix = g_strconcat(own ? own : "", "/", NULL);
     g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
     bool is_empty = true;
-    for (const char *name; listing && (name = g_dir_read_name(listing)); is_empty = false)
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
         if (g_strv_contains(parts, name))
             return true;
-    return listing && is_empty;
+        g_autofree char *prefix = g_strconcat(folder, "/", name, "/", NULL);
+        is_empty &= g_str_has_prefix(own_prefix, prefix);
+    }
+    return listing && (is_empty || g_strcmp0(own, folder) == 0);
 }
 
-bool export_check(const Model *model, const char *folder, Error *error) {
+bool export_check(const Model *model, const char *folder, const char *checkpoints, Error *error) {
     if (!model_files(model).weights)
         return FAIL(
             error, ERROR_INVALID,
@@ -39,7 +45,7 @@ bool export_check(const Model *model, const char *folder, Error *error) {
         return FAIL_ERRNO(error, "cannot export to %s", folder);
     if (g_strcmp0(existing, source) == 0)
         return FAIL(error, ERROR_INVALID, "cannot export to %s: it is the model itself", folder);
-    return !existing || holds_a_model_or_nothing(existing) ||
+    return !existing || holds_a_model_or_nothing(existing, checkpoints) ||
            FAIL(error, ERROR_INVALID,
                 "cannot export to %s: it holds something other than a SavedModel", folder);
 }
