@@ -30,6 +30,8 @@ test_products = agreement(
     case(lambda x: tf.matmul(x, CONSTANT_WEIGHTS), whole(150, 9001)),
 )
 
+test_panels_of_a_divided_depth = agreement(product(25, 4000, 80))
+
 test_convolutions = agreement(
     *(
         case(tf.nn.conv2d, whole(batch, 13, 9, depth), whole(3, 3, depth, 100), stride, padding)

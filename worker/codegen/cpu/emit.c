@@ -243,8 +243,6 @@ static void fill_panel(Loops *l) {
     filling.rows = nest->lanes;
     e->nest = &filling;
     e->packing = true;
-    for (int64_t level = nest->parallel_depth; level < nest->depth; level++)
-        e->starts[nest->order[level]] = code_index(&e->code, 0);
     if (!nest->panel.in_place)
         emit_level(l, (int)nest->parallel_depth);
     e->packing = false;
