@@ -38,7 +38,8 @@ static bool onednn_is_better(const Node *node, const Target *target G_GNUC_UNUSE
     Type left = operand_type(node, 0);
     Product product = product_of(node);
     int last = left.shape.rank - 1;
-    if (left.dtype != DTYPE_F32 || dims_product(left.shape) == 0 || product.rows == 0)
+    if (node->primitive == &prim_dot || left.dtype != DTYPE_F32 || dims_product(left.shape) == 0 ||
+        product.rows == 0)
         return false;
     if (node->primitive == &prim_convolution &&
         left.shape.at[last] != operand_type(node, 1).shape.at[last - 1])
@@ -65,7 +66,7 @@ static bool library_takes(const Node *node, const Target *target) {
 static bool stores_right_turned(const Builder *b, const Node *node, const Target *target) {
     Product product = product_of(node);
     const Value *right = node->operands.at[1];
-    bool in_panels = target->device == DEVICE_CPU && product.depth <= DEEPEST_PANEL &&
+    bool in_panels = target->device == DEVICE_CPU &&
                      dtype_bytes(right->type.dtype) >= (int)sizeof(float) &&
                      b->region == b->program->main && !stored_tensor(right) &&
                      !is_saved_weights(b->program, right);

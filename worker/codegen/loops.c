@@ -85,3 +85,10 @@ int64_t count_iterations(const Dims *spans, unsigned loops) {
         count *= has_loop(loops, loop) ? spans->at[loop] : 1;
     return count;
 }
+
+int count_accumulations(const Kernel *kernel) {
+    int count = 0;
+    for (int t = 0; t < kernel->terms.count; t++)
+        count += kernel->terms.at[t]->kind == TERM_ACCUMULATE;
+    return count;
+}

@@ -17,6 +17,7 @@ static inline bool has_loop(unsigned loops, int64_t loop) {
     return loop != NO_LOOP && (loops >> loop & 1);
 }
 
+int count_accumulations(const Kernel *kernel);
 int64_t count_iterations(const Dims *spans, unsigned loops);
 
 // The terms' affines, and then the stores'.

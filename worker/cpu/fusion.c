@@ -13,7 +13,7 @@ static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
     Nest nest = nest_for(kernel, spans, host_machine());
     prepared->state =
         (void *)kernel_cache_request(job->kernels, arena, cpu_kernel_source(kernel, &nest));
-    prepared->scratch_bytes = nest.panel.bytes;
+    prepared->scratch_bytes = nest_scratch_bytes(&nest);
     prepared->checks = kernel->checks;
     return true;
 }

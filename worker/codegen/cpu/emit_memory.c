@@ -216,18 +216,6 @@ static LLVMValueRef read_transposed(Emitter *e, const Term *term, Point point) {
     return rows[point.row];
 }
 
-LLVMValueRef emit_panel_line(Emitter *e, int64_t scale) {
-    const Nest *nest = e->nest;
-    LLVMValueRef line = code_index(&e->code, 0);
-    for (int64_t level = nest->parallel_depth; level < nest->depth; level++) {
-        int64_t loop = nest->order[level];
-        LLVMValueRef count = LLVMBuildSub(e->builder, e->variables[loop], e->starts[loop], "");
-        LLVMValueRef step = code_index(&e->code, nest->panel.steps[loop] * scale);
-        line = LLVMBuildAdd(e->builder, line, LLVMBuildMul(e->builder, count, step, ""), "");
-    }
-    return line;
-}
-
 // While a panel is filled, the rows of a tile are successive lines.
 static Access locate_in_panel(Emitter *e, DType dtype, Point point) {
     const Nest *nest = e->nest;

@@ -3,7 +3,7 @@
 #include "worker/codegen/cpu/emitter.h"
 
 enum {
-    FRACTION_BITS = 20,
+    FRACTION_BITS = 16,
     CACHE_LINE_BYTES = 64,
     NEAREST_CACHE = 3, // as llvm.prefetch numbers them
     SECOND_CACHE = 2,
@@ -22,10 +22,6 @@ void emit_prefetch(Emitter *e, LLVMValueRef pointer) {
     prefetch_into(e, pointer, NEAREST_CACHE);
 }
 
-static LLVMValueRef times(Emitter *e, LLVMValueRef x, int64_t factor) {
-    return LLVMBuildMul(e->builder, x, code_index(&e->code, factor), "");
-}
-
 static void prefetch_row(Emitter *e, DType dtype, int buffer, const Affine *address,
                          Emitted *emitted) {
     const Nest *nest = e->nest;
@@ -40,11 +36,11 @@ static void prefetch_row(Emitter *e, DType dtype, int buffer, const Affine *addr
                       SECOND_CACHE);
 }
 
-void prefetch_epilogue(Emitter *e, const bool *inner) {
+void prefetch_epilogue(Emitter *e, LLVMValueRef row G_GNUC_UNUSED) {
     const Kernel *k = e->kernel;
     for (int t = 0; t < k->terms.count; t++) {
         const Term *term = k->terms.at[t];
-        if (term->kind == TERM_LOAD && !inner[t])
+        if (term->kind == TERM_LOAD && !e->inner[t])
             prefetch_row(e, term->dtype, term->buffer, &term->affine, &e->emitted[t]);
     }
     for (int s = 0; s < k->stores.count; s++) {
@@ -62,50 +58,54 @@ void prefetch_after_packing(Emitter *e) {
     const Term *term = e->kernel->terms.at[nest->panel.term];
     for (int64_t level = nest->parallel_depth; level < nest->depth; level++)
         e->variables[nest->order[level]] = e->starts[nest->order[level]];
-    Emitted *first_line = ARENA_NEW(e->arena, Emitted);
+    LLVMValueRef next_columns = code_index(&e->code, nest->panel.next);
+    if (nest->panel.piece && nest->panel.piece_level == nest->panel.level) {
+        int64_t loop = nest->order[nest->parallel_depth];
+        e->variables[loop] =
+            LLVMBuildSelect(e->builder, e->is_last_piece, e->whole_start, e->ends[loop], "");
+        next_columns = LLVMBuildSelect(e->builder, e->is_last_piece, next_columns,
+                                       code_index(&e->code, 0), "");
+    }
+    LLVMValueRef origin = emit_origin(e, &term->affine, ARENA_NEW(e->arena, Emitted));
     e->next_source =
-        emit_pointer(e, term->dtype, term->buffer, emit_origin(e, &term->affine, first_line),
-                     term->affine.constant + nest->panel.next);
-    LLVMBuildStore(e->builder, code_index(&e->code, 0), e->tiles_begun);
+        emit_pointer(e, term->dtype, term->buffer,
+                     LLVMBuildAdd(e->builder, origin, next_columns, ""), term->affine.constant);
 }
 
-// Of a line of the next panel, in fixed point, for each line that a tile reads of this one.
+// The bytes of the next panel's source that go with one row and one line of this one, in fixed
+// point.
 static int64_t pace(const Panel *panel) {
-    return divide_up(1 << FRACTION_BITS, panel->tiles);
+    return divide_up(panel->runs * panel->run_bytes << FRACTION_BITS, panel->lines * panel->rows);
 }
 
-void prefetch_before_tile(Emitter *e) {
+void prefetch_before_tile(Emitter *e, LLVMValueRef earlier_rows) {
     const Panel *panel = &e->nest->panel;
-    if (panel->run_step == 0)
-        return;
-    LLVMValueRef begun =
-        LLVMBuildLoad2(e->builder, code_type(&e->code, DTYPE_I64, 1), e->tiles_begun, "");
-    LLVMValueRef next = LLVMBuildAdd(e->builder, begun, code_index(&e->code, 1), "");
-    LLVMValueRef last = code_index(&e->code, panel->tiles - 1);
-    LLVMBuildStore(e->builder, code_combine(&e->code, COMBINE_MIN, DTYPE_I64, next, last),
-                   e->tiles_begun);
-    e->lines_ahead = times(e, begun, panel->lines * pace(panel));
+    if (panel->run_step != 0)
+        e->bytes_ahead = emit_times(e, earlier_rows, panel->lines * pace(panel));
 }
 
 static void prefetch_next_panel(Emitter *e) {
-    const Nest *nest = e->nest;
-    const Term *term = e->kernel->terms.at[nest->panel.term];
+    const Panel *panel = &e->nest->panel;
     LLVMBuilderRef b = e->builder;
-    int bytes = dtype_bytes(term->dtype);
-    LLVMValueRef line = LLVMBuildLShr(
-        b, LLVMBuildAdd(b, e->lines_ahead, emit_panel_line(e, pace(&nest->panel)), ""),
-        code_index(&e->code, FRACTION_BITS), "");
-    int64_t line_bytes = power_of_two_within(2 * nest->lanes * nest->vectors * bytes - 1);
-    LLVMValueRef within = LLVMBuildAnd(b, emit_panel_line(e, CACHE_LINE_BYTES),
-                                       code_index(&e->code, line_bytes - 1), "");
-    int64_t step = nest->panel.run_step * bytes;
-    LLVMValueRef offset = LLVMBuildAdd(b, times(e, line, step), within, "");
-    prefetch_into(
-        e, LLVMBuildGEP2(b, code_type(&e->code, DTYPE_U8, 1), e->next_source, &offset, 1, ""),
-        SECOND_CACHE);
+    LLVMValueRef ahead =
+        LLVMBuildAdd(b, e->bytes_ahead, emit_panel_line(e, e->rows * pace(panel)), "");
+    ahead = LLVMBuildLShr(b, ahead, code_index(&e->code, FRACTION_BITS), "");
+    LLVMValueRef run_bytes = code_index(&e->code, panel->run_bytes);
+    int64_t step = panel->run_step * dtype_bytes(e->kernel->terms.at[panel->term]->dtype);
+    LLVMValueRef offset = LLVMBuildAdd(
+        b, ahead, emit_times(e, LLVMBuildUDiv(b, ahead, run_bytes, ""), step - panel->run_bytes),
+        "");
+    int64_t bytes = e->rows * pace(panel) >> FRACTION_BITS;
+    for (int64_t past = 0; past < MAX(bytes, 1); past += CACHE_LINE_BYTES) {
+        LLVMValueRef at = LLVMBuildAdd(b, offset, code_index(&e->code, past), "");
+        prefetch_into(
+            e, LLVMBuildGEP2(b, code_type(&e->code, DTYPE_U8, 1), e->next_source, &at, 1, ""),
+            SECOND_CACHE);
+    }
 }
 
-// What the next tile's rows will read of a load that this one spreads across its lanes.
+// What the next tile's rows will read of a load that this one spreads across its lanes. Rows that
+// are not neighbours take turns.
 static void prefetch_next_rows(Emitter *e, const Term *term) {
     const Nest *nest = e->nest;
     int64_t inner = nest->order[nest->depth - 1];
@@ -114,9 +114,10 @@ static void prefetch_next_rows(Emitter *e, const Term *term) {
     int64_t ahead = e->rows * row_step;
     if (row_step == 1) {
         ahead += CACHE_LINE_BYTES / dtype_bytes(term->dtype) - 1;
-    } else if (term->affine.steps[inner] == 1 && row_step == e->kernel->extents.at[inner]) {
-        LLVMValueRef done = LLVMBuildSub(e->builder, e->variables[inner], e->starts[inner], "");
-        origin = LLVMBuildAdd(e->builder, origin, times(e, done, e->rows - 1), "");
+    } else if (term->affine.steps[inner] == 1) {
+        LLVMValueRef turns = code_index(&e->code, power_of_two_within(2 * e->rows - 1) - 1);
+        LLVMValueRef row = LLVMBuildAnd(e->builder, e->variables[inner], turns, "");
+        origin = LLVMBuildAdd(e->builder, origin, emit_times(e, row, row_step), "");
     } else {
         return;
     }
@@ -125,13 +126,13 @@ static void prefetch_next_rows(Emitter *e, const Term *term) {
                   SECOND_CACHE);
 }
 
-void prefetch_in_tile(Emitter *e, const bool *inner) {
+void prefetch_in_tile(Emitter *e) {
     const Nest *nest = e->nest;
     if (nest->panel.run_step != 0)
         prefetch_next_panel(e);
     for (int t = 0; nest->prefetches && e->rows > 1 && t < e->kernel->terms.count; t++) {
         const Term *term = e->kernel->terms.at[t];
-        if (inner[t] && term->kind == TERM_LOAD && !term->affine.dynamic &&
+        if (e->inner[t] && term->kind == TERM_LOAD && !term->affine.dynamic &&
             has_loop(term->loops, nest->row_loop) && !has_loop(term->loops, nest->vector_loop))
             prefetch_next_rows(e, term);
     }

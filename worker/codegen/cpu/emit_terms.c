@@ -34,17 +34,19 @@ LLVMValueRef remember(Emitter *e, LLVMValueRef *slot, LLVMValueRef value) {
     return *slot = value;
 }
 
+LLVMValueRef emit_times(Emitter *e, LLVMValueRef index, int64_t factor) {
+    return LLVMBuildMul(e->builder, index, code_index(&e->code, factor), "");
+}
+
 LLVMValueRef emit_origin(Emitter *e, const Affine *affine, Emitted *emitted) {
     if (emitted->origin)
         return emitted->origin;
     LLVMValueRef sum = code_index(&e->code, 0);
     for (int level = 0; level < e->nest->depth; level++) {
         int64_t loop = e->nest->order[level];
-        if (affine->steps[loop] == 0)
-            continue;
-        LLVMValueRef step = code_index(&e->code, affine->steps[loop]);
-        sum = LLVMBuildAdd(e->builder, sum, LLVMBuildMul(e->builder, e->variables[loop], step, ""),
-                           "");
+        if (affine->steps[loop] != 0)
+            sum = LLVMBuildAdd(e->builder, sum,
+                               emit_times(e, e->variables[loop], affine->steps[loop]), "");
     }
     return remember(e, &emitted->origin, sum);
 }

@@ -1,4 +1,4 @@
-// The state that the parts of the CPU's emitter share: loops, terms, memory and prefetching.
+// The state that the parts of the CPU's emitter share, and what each offers the others.
 #pragma once
 
 #include "worker/codegen/arithmetic.h"
@@ -17,6 +17,13 @@ typedef struct {
     LLVMValueRef origin; // its affine at the tile's first point, without the dynamic part
 } Emitted;
 
+// The running value of one accumulation at one point.
+typedef struct {
+    const Term *term;
+    Point point;
+    LLVMValueRef value;
+} Accumulator;
+
 typedef struct {
     Code code;
     LLVMBuilderRef builder;
@@ -24,6 +31,8 @@ typedef struct {
     const Kernel *kernel;
     const Nest *nest;
     Arena *arena;
+    const bool *inner; // by term id: the innermost body needs it
+    const bool *outer; // what follows the accumulation does
 
     LLVMValueRef *buffers;
     LLVMValueRef variables[MAX_RANK]; // of the open loops, at the tile's first point
@@ -31,14 +40,21 @@ typedef struct {
     int vectors;
     LLVMValueRef mask; // of its last vector, or NULL if that is full
 
-    LLVMValueRef starts[MAX_RANK]; // of the loops' ranges
-    LLVMValueRef finished;         // room for a tile's accumulations, if the epilogue is rolled
+    LLVMValueRef starts[MAX_RANK]; // of the loops' ranges, or of the current piece
+    LLVMValueRef ends[MAX_RANK];
+    LIST(Accumulator) accumulators;
+    LLVMValueRef finished; // room for a tile's accumulations, if the epilogue is rolled
 
     bool packing; // the panel is being filled
     Emitted panel;
-    LLVMValueRef tiles_begun; // where their number is kept, since the panel was filled
-    LLVMValueRef lines_ahead; // of the next panel, that earlier tiles have fetched; in fixed point
-    LLVMValueRef next_source; // of the next panel's first line
+    LLVMValueRef is_first_piece;
+    LLVMValueRef is_last_piece;
+    LLVMValueRef whole_start;  // where the first piece begins
+    LLVMValueRef panel_rows;   // where the rows are counted that have read this panel
+    LLVMValueRef piece_rows;   // or any panel of this piece
+    LLVMValueRef rows_carried; // the latter count, as the current tile began
+    LLVMValueRef next_source;  // of the next panel
+    LLVMValueRef bytes_ahead;  // of that, which earlier tiles have fetched; in fixed point
 
     Emitted *emitted;          // by term id, and then for each store
     LIST(LLVMValueRef *) undo; // what to forget when a loop closes
@@ -52,6 +68,8 @@ enum {
     PARAMETER_PANEL,
     PARAMETER_COUNT,
 };
+
+// ---- emit_terms.c
 
 int lanes_along(const Emitter *e, unsigned loops);
 
@@ -75,25 +93,57 @@ LLVMValueRef emit_spread(Emitter *e, const Term *term, Point point, int lanes);
 LLVMValueRef emit_origin(Emitter *e, const Affine *affine, Emitted *emitted);
 int64_t point_offset(const Emitter *e, const Affine *affine, Point point);
 
+LLVMValueRef emit_times(Emitter *e, LLVMValueRef index, int64_t factor);
+
+// ---- emit_memory.c
+
 LLVMValueRef emit_load(Emitter *e, const Term *term, Point point);
 void emit_store(Emitter *e, int store, Point point);
 
 // Copies the tile's part of the panelled load into the panel.
 void emit_packing(Emitter *e);
 
-// The element of a buffer that an address without a dynamic part gives at `offset` past the tile's
-// first point.
+// The address of a buffer's element `origin + offset`.
 LLVMValueRef emit_pointer(Emitter *e, DType dtype, int buffer, LLVMValueRef origin, int64_t offset);
+
+// ---- emit_loops.c
+
+// The code that runs with the loops before `level` open; the same, once any panel is filled; and
+// the loop at `level` with all that it holds.
+void emit_inside(Emitter *e, int level);
+void emit_below_panel(Emitter *e, int level);
+void emit_level(Emitter *e, int level);
+
+// A loop that is not one of the kernel's, and runs at least once. open_loop gives its variable.
+LLVMValueRef open_loop(Emitter *e, LLVMValueRef start);
+void close_loop(Emitter *e, LLVMValueRef variable, LLVMValueRef next, LLVMValueRef end);
+
+LLVMBasicBlockRef emit_block(Emitter *e, const char *name);
+
+// ---- emit_tile.c: before the accumulating loops, inside them, and after them
+
+void begin_tile(Emitter *e);
+void emit_body(Emitter *e);
+void end_tile(Emitter *e);
+
+// ---- emit_panel.c
+
+// What follows the panel's `piece_level`, for each piece; and what follows its `level`.
+void emit_pieces(Emitter *e);
+void emit_with_panel(Emitter *e);
 
 // The number of the panel's line that goes with the open accumulating loops, times `scale`.
 LLVMValueRef emit_panel_line(Emitter *e, int64_t scale);
 
+// Counts the tile's rows, and takes its accumulators up where the last piece left them.
+void begin_panel_tile(Emitter *e);
+void carry_accumulators(Emitter *e);
+
+// ---- emit_prefetch.c: a product's arithmetic hides the wait for what comes next
+
 void emit_prefetch(Emitter *e, LLVMValueRef pointer);
 
-// A product's arithmetic hides the wait for what comes next. These go after a panel is filled,
-// before each row of a tile is accumulated, before a tile is, and in the innermost body. `inner`
-// says, by id, which terms that body needs.
 void prefetch_after_packing(Emitter *e);
-void prefetch_epilogue(Emitter *e, const bool *inner);
-void prefetch_before_tile(Emitter *e);
-void prefetch_in_tile(Emitter *e, const bool *inner);
+void prefetch_before_tile(Emitter *e, LLVMValueRef earlier_rows);
+void prefetch_epilogue(Emitter *e, LLVMValueRef row);
+void prefetch_in_tile(Emitter *e);

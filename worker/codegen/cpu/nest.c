@@ -183,12 +183,14 @@ static void choose_row_loop(const Kernel *k, const Dims *spans, Nest *nest) {
         if (nest->is_product || (nest->row_loop == NO_LOOP && loop != nest->vector_loop))
             nest->row_loop = loop;
     }
-}
-
-// A deep product takes a narrower tile, for the sake of its panel.
-static int64_t product_vectors(const Kernel *k, const Dims *spans, const Machine *machine) {
-    int64_t most = PRODUCT_VECTORS * machine->vector_registers / 32;
-    return CLAMP(widest_cached_panel(k, spans) / machine->vector_bytes, 2, most);
+    // With vectors along the accumulation, a short loop as rows lets the long factor be read once.
+    for (int level = 0; level < nest->parallel_depth; level++) {
+        int loop = (int)nest->order[level];
+        if (nest->is_product && has_loop(k->accumulating, nest->vector_loop) &&
+            spans->at[loop] > 1 && spans->at[loop] <= MOST_ROWS &&
+            spans->at[nest->row_loop] > MOST_ROWS && rows_share_loads(k, nest, loop))
+            nest->row_loop = loop;
+    }
 }
 
 // As in a depthwise convolution: a window slides along the rows, and each lane has its own.
@@ -210,10 +212,9 @@ static bool slides_along_rows(const Kernel *k, const Nest *nest) {
 }
 
 static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
-    int accumulators = 0;
+    int accumulators = count_accumulations(k);
     int inner_terms = 1;
     for (int t = 0; t < k->terms.count; t++) {
-        accumulators += k->terms.at[t]->kind == TERM_ACCUMULATE;
         inner_terms +=
             k->terms.at[t]->loops && (!k->accumulating || k->terms.at[t]->loops & k->accumulating);
     }
@@ -235,7 +236,8 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     int64_t room =
         (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);
     points = CLAMP(room, 1, points);
-    int64_t most_vectors = shares ? MIN(points, product_vectors(k, spans, machine)) : points;
+    int64_t most_vectors =
+        shares ? MIN(points, PRODUCT_VECTORS * machine->vector_registers / 32) : points;
     if (slides) { // the rows' elements stay in registers from one tap to the next
         points = MIN(points, machine->vector_registers / 2 - SLIDING_VECTORS);
         most_vectors = MIN(points, SLIDING_VECTORS);
@@ -268,4 +270,8 @@ Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine) {
                       !has_loop(kernel->accumulating, nest.vector_loop) &&
                       count_iterations(&spans, kernel->accumulating) >= LEAST_PREFETCHING_DEPTH;
     return nest;
+}
+
+int64_t nest_scratch_bytes(const Nest *nest) {
+    return nest->panel.bytes + nest->panel.carried_rows * nest->panel.carried_row_bytes;
 }

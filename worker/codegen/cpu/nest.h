@@ -17,12 +17,19 @@ typedef struct {
     int64_t steps[MAX_RANK]; // in lines, by loop
     int64_t lines;
     int64_t bytes;
+    int64_t rows;             // that read it
     int64_t transposing_loop; // along which the source lies, if not along the vectors; or NO_LOOP
     int64_t in_place;         // the source is a series of panels already, and is not copied
 
-    // The tiles that read one panel meanwhile fetch the source of the next, as runs of a line's
-    // size.
-    int64_t tiles;
+    // A deep panel holds only a piece of the outermost accumulating loop at a time.
+    int64_t piece;       // its iterations, or 0 for all
+    int64_t piece_level; // the loops before this one are open while the pieces follow each other
+    int64_t carried_rows;
+    int64_t carried_row_bytes; // of accumulators, which wait for the next piece
+
+    // The source lies in runs. The next panel's are fetched while this one is read.
+    int64_t runs;
+    int64_t run_bytes;
     int64_t next;     // elements from one panel's source to the next's
     int64_t run_step; // in elements; 0 if the source is not so regular
 } Panel;
@@ -47,6 +54,9 @@ typedef struct {
 // Drops the kernel's unused terms and merges its contiguous loops, and then schedules it. `spans`
 // gives each loop's usual number of iterations.
 Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine);
+
+// What a kernel needs of its thread's scratch space.
+int64_t nest_scratch_bytes(const Nest *nest);
 
 // Whether a term is a load whose lanes lie a few elements apart.
 bool has_short_step(const Term *term, int64_t vector_loop);

@@ -7,9 +7,6 @@
 // along `loop`, in instructions. Infinite for any other.
 double transposing_panel_cost(const Kernel *k, const Dims *spans, const Term *term, int loop);
 
-// The widest tile, in bytes, whose panel stays in the second-level cache.
-int64_t widest_cached_panel(const Kernel *k, const Dims *spans);
-
 // Fills `nest->panel`, given the tile. The loops that a panel does not depend on go inside those
 // that it does.
 void choose_panel(const Kernel *k, const Dims *spans, Nest *nest);
