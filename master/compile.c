@@ -34,6 +34,7 @@ static const Pass preparing[] = {
     {"prune", prune},
     {"winograd", NULL, use_winograd, 1U << DEVICE_CPU},
     {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU},
+    {"loop-weights", NULL, pack_weights_of_loops, 1U << DEVICE_CPU},
     {"lower-products", NULL, lower_products},
     {"reshape-images", reshape_images, NULL, 1U << DEVICE_CPU},
     {"shape-products", NULL, shape_cuda_products, 1U << DEVICE_CUDA},

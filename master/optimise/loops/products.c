@@ -5,14 +5,12 @@
 #include "common/ir/rewrite.h"
 #include "master/optimise/constants.h"
 #include "master/optimise/loops/counted.h"
-#include "master/optimise/regions.h"
 
 enum {
     FREE_BYTES = 128 << 20, // of new stacks; a loop that has more stacks may double them
     SHARE_OF_MEMORY = 8,
     MOST_ROWS = 512, // a product with so many runs at full speed where it is
-    FEWEST_COLUMNS = 16,
-    MOST_DEPTH = 8, // of the expressions that are searched
+    MOST_DEPTH = 8,  // of the expressions that are searched
 };
 
 // A value of the body, for all trips: [trips, ...].
@@ -301,30 +299,6 @@ static bool move_products(Builder *b, Node *node, void *target) {
     return true;
 }
 
-// The products that stay find their weights transposed already.
-static bool transpose_weights_once(Builder *b, Node *loop, void *context G_GNUC_UNUSED) {
-    if (loop->primitive != &prim_while)
-        return false;
-    Region *body = loop->regions.at[0];
-    for (int n = 0; n < body->nodes.count; n++) {
-        Node *node = body->nodes.at[n];
-        if (node->primitive != &prim_dot || !node->attributes->transpose_b)
-            continue;
-        const Value *weights = node->operands.at[1];
-        if (weights->node || weights->index < first_fixed_parameter(loop) ||
-            extent_of(weights, -2) < FEWEST_COLUMNS || extent_of(node_result(node), -2) < 2)
-            continue;
-        b->origin = node->origin;
-        Value *turned = build_matrix_transpose(b, loop->operands.at[weights->index + 1]);
-        int at = pass_into_regions(b->program, loop, &loop->operands, turned);
-        node->operands.at[1] = body->parameters.at[at];
-        Attributes plain = {.transpose_a = node->attributes->transpose_a};
-        node->attributes = arena_copy(b->program->arena, &plain, sizeof plain);
-    }
-    return false;
-}
-
 bool move_products_out_of_loops(Program *program, const Target *target, Error *error) {
-    return rewrite_region(program, program->main, move_products, (void *)target, error) &&
-           rewrite_region(program, program->main, transpose_weights_once, NULL, error);
+    return rewrite_region(program, program->main, move_products, (void *)target, error);
 }
