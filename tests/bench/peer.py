@@ -100,7 +100,7 @@ def measure(peer, device, workload, folder):
 def main(job, device, name, folder, *size):
     workload = WORKLOADS[name](*map(int, size))
     if job == "export":
-        export_graph(workload.tensorflow, workload.feeds, workload.steps, Path(folder))
+        export_graph(workload.graph, workload.feeds, workload.steps, Path(folder))
     else:
         measure(job, device, workload, Path(folder))
 

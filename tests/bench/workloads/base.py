@@ -7,7 +7,7 @@ import numpy as np
 
 class Workload:
     """One step of work, for each framework. A step takes the feeds as keywords, and returns its
-    results by name. Shoal runs the graph of TensorFlow's step.
+    results by name.
 
     A subclass's constructor takes a size's numbers, and fills `feeds` with the same arrays in
     every process. Each method imports its own framework, so that a process loads only one.
@@ -15,26 +15,35 @@ class Workload:
 
     name: ClassVar[str]
     sizes: ClassVar[dict[str, tuple[int, ...]]]
-    steps = 13  # the first is not timed
+    lacking: ClassVar[dict[str, str]] = {}  # the peers that cannot run it, with the reason
+    steps = 13  # of an exported command
     tolerance = 1e-4  # as a fraction of a result's largest magnitude
+
+    # What no engine can avoid in a step, besides reading the feeds and writing the results.
+    operations = 0  # a multiply-add is two
+    weight_bytes = 0  # that it only reads
+    state_bytes = 0  # that it reads and writes. With any, a result depends on the steps before it
 
     def __init__(self):
         self.random = np.random.default_rng(0)
         self.feeds = {}
 
     def normal(self, *shape, scale=1.0):
-        return self.random.standard_normal(shape, np.float32) * np.float32(scale)
-
-    def layer(self, name, *shape):
-        """A kernel and its bias, scaled so that activations keep their size."""
-        return {
-            f"{name}_kernel": self.normal(*shape, scale=np.prod(shape[:-1]) ** -0.5),
-            f"{name}_bias": self.normal(shape[-1], scale=0.1),
-        }
+        values = self.random.standard_normal(shape, np.float32)
+        values *= scale
+        return values
 
     def tensorflow(self):
         """Makes any variables, and returns the step. Its results depend on its updates."""
         raise NotImplementedError
+
+    def xla(self):
+        """The same, where XLA needs another form."""
+        return self.tensorflow()
+
+    def graph(self):
+        """The same for Shoal, where a user's graph is not what an expert gives TensorFlow."""
+        return self.tensorflow()
 
     def jax(self):
         """Returns the first state, and a step that takes a state and returns (state, results)."""

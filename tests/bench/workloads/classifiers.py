@@ -1,5 +1,6 @@
 """Inference with the two frozen classifiers of examples/classifiers.py, on random weights."""
 
+from math import prod
 from typing import ClassVar
 
 from bench.workloads.base import Workload
@@ -8,12 +9,19 @@ from bench.workloads.base import Workload
 class Classifier(Workload):
     sizes: ClassVar = {"one": (1,), "small": (37,), "middle": (10_000,), "large": (30_001,)}
     layers: ClassVar[list[tuple[int, ...]]]  # each kernel's shape
+    places = (1, 1, 1)  # in an image, at which each kernel is applied
 
     def __init__(self, rows):
         super().__init__()
         self.steps = 501 if rows < 100 else self.steps
         self.feeds["images"] = self.random.random((rows, 28, 28, 1), "float32")
-        self.weights = [tuple(self.layer("", *shape).values()) for shape in self.layers]
+        self.weights = [  # scaled so that activations keep their size
+            (self.normal(*shape, scale=prod(shape[:-1]) ** -0.5), self.normal(shape[-1], scale=0.1))
+            for shape in self.layers
+        ]
+        self.weight_bytes = sum(4 * prod(shape) for shape in self.layers)
+        pairs = zip(self.layers, self.places, strict=True)
+        self.operations = sum(2 * rows * places * prod(shape) for shape, places in pairs)
 
     def tensorflow(self):
         import tensorflow as tf
@@ -84,3 +92,4 @@ class Dense(Classifier):
 class Convolutional(Classifier):
     name = "convolutional"
     layers: ClassVar = [(3, 3, 1, 32), (3, 3, 32, 64), (1600, 10)]
+    places = (26 * 26, 10 * 10, 1)  # the second pool drops an edge

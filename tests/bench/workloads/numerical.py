@@ -16,6 +16,7 @@ class ConjugateGradients(Workload):
         super().__init__()
         self.iterations = iterations
         self.feeds["source"] = self.normal(side, side)
+        self.operations = 15 * side**2 * iterations  # 5 in the stencil, and 5 multiply-adds
 
     def tensorflow(self):
         from examples.poisson import conjugate_gradients
@@ -86,6 +87,7 @@ class KMeans(Workload):
         self.start = self.normal(clusters, width, scale=5)
         blobs = self.start[self.random.integers(clusters, size=points)]
         self.feeds["points"] = blobs + self.normal(points, width)
+        self.operations, self.state_bytes = 2 * points * width * clusters, self.start.nbytes
 
     def tensorflow(self):
         import tensorflow as tf
@@ -136,6 +138,7 @@ class Neighbours(Workload):
         super().__init__()
         self.k = k
         self.feeds = {"queries": self.normal(queries, width), "points": self.normal(points, width)}
+        self.operations = 2 * queries * points * width
 
     def tensorflow(self):
         from examples.neighbours import nearest_neighbours
@@ -170,6 +173,7 @@ class Product(Workload):
     def __init__(self, side):
         super().__init__()
         self.feeds = {"a": self.normal(side, side), "b": self.normal(side, side)}
+        self.operations = 2 * side**3
 
     def tensorflow(self):
         return lambda a, b: {"c": a @ b}
@@ -181,34 +185,28 @@ class Product(Workload):
         return optimise(lambda a, b: {"c": a @ b})
 
 
-class TopK(Workload):
-    name = "topk"
-    sizes: ClassVar = {
-        "small": (33, 1001, 5),
-        "middle": (256, 50_000, 20),
-        "large": (1023, 100_003, 100),
-    }
-    results = ("values", "indices")
+class Cholesky(Workload):
+    name = "cholesky"
+    sizes: ClassVar = {"small": (257,), "middle": (2048,), "large": (4001,)}
 
-    def __init__(self, rows, width, k):
+    def __init__(self, side):
         super().__init__()
-        self.k = k
-        self.feeds["x"] = self.normal(rows, width)
-
-    def named(self, results):
-        return dict(zip(self.results, results, strict=True))
+        noise = self.normal(side, side, scale=side**-0.5)  # its eigenvalues lie within 3 of 0
+        self.feeds["a"] = noise + noise.T + 4 * np.eye(side, dtype=np.float32)
+        self.operations = side**3 // 3
 
     def tensorflow(self):
         import tensorflow as tf
 
-        return lambda x: self.named(tf.math.top_k(x, self.k))
+        return lambda a: {"factor": tf.linalg.cholesky(a)}
 
     def jax(self):
-        import jax
+        from jax.lax.linalg import cholesky
 
-        return (), lambda state, x: (state, self.named(jax.lax.top_k(x, self.k)))
+        return (), lambda state, a: (state, {"factor": cholesky(a, symmetrize_input=False)})
 
     def torch(self, optimise):
         import torch
 
-        return torch.inference_mode()(optimise(lambda x: self.named(x.topk(self.k))))
+        # The matrix is symmetric, and its transpose is in LAPACK's order already.
+        return torch.inference_mode()(optimise(lambda a: {"factor": torch.linalg.cholesky(a.T)}))

@@ -5,18 +5,41 @@ from typing import ClassVar
 import numpy as np
 
 from bench.workloads.base import Workload
+from bench.workloads.layers import Survey
 
 RATE, BETA1, BETA2, EPSILON = 1e-4, 0.9, 0.999, 1e-8
-NORM_EPSILON = 1e-5
 
 
 class Training(Workload):
-    """A subclass fills `weights` and the feeds `x` and `labels`, and gives for each framework a
-    function from weights and `x` to logits of shape [labels, classes]."""
+    """A subclass gives `network`, which ends in logits of shape [labels, classes]."""
 
-    tolerance = 1e-3  # Adam takes a full step along a gradient that is all rounding
+    tolerance = 1e-4
+
+    def learn(self, x):
+        """Makes the weights and the feeds."""
+        survey = Survey(self.random)
+        count, classes = self.network(survey, x.shape)
+        self.weights = survey.weights
+        self.feeds = {"x": x, "labels": self.random.integers(0, classes, count, "i")}
+        # A product has two gradients, but data needs none.
+        self.operations = 3 * sum(survey.products) - survey.products[0] * (x.dtype.kind == "f")
+        self.state_bytes = 3 * sum(weight.nbytes for weight in self.weights.values())
+
+    def graph(self):
+        from bench.workloads.tensorflow_layers import TensorFlowLayers
+
+        return self.tensorflow_step(TensorFlowLayers)
+
+    def xla(self):
+        return self.graph()
 
     def tensorflow(self):
+        from bench.workloads.tensorflow_layers import BlockLayers
+
+        return self.tensorflow_step(BlockLayers)
+
+    def tensorflow_step(self, layers, combine=lambda values: values):
+        """`combine` gives the means over the replicas of a list of tensors."""
         import tensorflow as tf
 
         weights = {name: tf.Variable(array) for name, array in self.weights.items()}
@@ -28,20 +51,20 @@ class Training(Workload):
 
         def step(x, labels):
             with tf.GradientTape() as tape:
-                logits = self.tensorflow_logits(weights, x)
+                logits = self.network(layers(weights), x)
                 loss = tf.reduce_mean(
                     tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
                 )
-            gradients = tape.gradient(loss, weights)
+            gradients = tape.gradient(loss, list(weights.values()))
+            loss, *gradients = combine([loss, *map(tf.convert_to_tensor, gradients)])
             t = tf.identity(count.assign_add(1.0))
             powers = {"beta1_power": BETA1**t, "beta2_power": BETA2**t}
             # This op adds its epsilon before the bias correction; the other peers add it after.
             epsilon = EPSILON * tf.sqrt(1 - powers["beta2_power"])
             settings = {"lr": RATE, "beta1": BETA1, "beta2": BETA2, "epsilon": epsilon, **powers}
             updates = []
-            for name, (m, v) in moments.items():
+            for (name, (m, v)), gradient in zip(moments.items(), gradients, strict=True):
                 handles = {"var": weights[name].handle, "m": m.handle, "v": v.handle}
-                gradient = tf.convert_to_tensor(gradients[name])
                 updates.append(tf.raw_ops.ResourceApplyAdam(grad=gradient, **handles, **settings))
             with tf.control_dependencies(updates):
                 return {"loss": tf.identity(loss)}
@@ -52,8 +75,10 @@ class Training(Workload):
         import jax
         import jax.numpy as jnp
 
+        from bench.workloads.jax_layers import JaxLayers
+
         def mean_loss(weights, x, labels):
-            scores = jax.nn.log_softmax(self.jax_logits(weights, x))
+            scores = jax.nn.log_softmax(self.network(JaxLayers(weights), x))
             return -jnp.take_along_axis(scores, labels[:, np.newaxis], axis=1).mean()
 
         def step(state, x, labels):
@@ -72,14 +97,19 @@ class Training(Workload):
         return (self.weights, m, v, np.float32(0)), step
 
     def torch(self, optimise):
+        """What `optimise` gets is a module, so that it can also be DistributedDataParallel."""
         import torch
 
-        weights = {name: torch.tensor(w, requires_grad=True) for name, w in self.weights.items()}
-        adam = torch.optim.Adam(weights.values(), RATE, (BETA1, BETA2), EPSILON, fused=True)
+        from bench.workloads.torch_layers import TorchLayers, arrange
 
-        @optimise
-        def mean_loss(x, labels):
-            return torch.nn.functional.cross_entropy(self.torch_logits(weights, x), labels.long())
+        model = torch.nn.Module()
+        model.weights = torch.nn.ParameterDict(arrange(self.weights))
+        layers = TorchLayers(dict(model.weights))
+        model.forward = lambda x, labels: torch.nn.functional.cross_entropy(
+            self.network(layers, x), labels.long()
+        )
+        adam = torch.optim.Adam(model.parameters(), RATE, (BETA1, BETA2), EPSILON, fused=True)
+        mean_loss = optimise(model)
 
         def step(x, labels):
             adam.zero_grad()
@@ -91,48 +121,18 @@ class Training(Workload):
         return step
 
 
-def affine(weights, name, x):
-    return x @ weights[f"{name}_kernel"] + weights[f"{name}_bias"]
-
-
-def tensorflow_affine(weights, name, x):
-    """TensorFlow fuses BiasAdd into a product, but not Add."""
-    import tensorflow as tf
-
-    return tf.nn.bias_add(x @ weights[f"{name}_kernel"], weights[f"{name}_bias"])
-
-
-def torch_affine(weights, name, x):
-    return weights[f"{name}_bias"].addmm(x, weights[f"{name}_kernel"])
-
-
 class Perceptron(Training):
     name = "mlp"
     sizes: ClassVar = {"small": (33, 100), "middle": (256, 1024), "large": (1000, 2048)}
 
     def __init__(self, rows, width):
         super().__init__()
-        self.weights = self.layer("first", 784, width) | self.layer("second", width, width)
-        self.weights |= self.layer("last", width, 10)
-        self.feeds = {"x": self.normal(rows, 784), "labels": self.random.integers(0, 10, rows, "i")}
+        self.width = width
+        self.learn(self.normal(rows, 784))
 
-    @staticmethod
-    def logits(weights, x, layer, relu):
-        x = relu(layer(weights, "first", x))
-        return layer(weights, "last", relu(layer(weights, "second", x)))
-
-    def tensorflow_logits(self, weights, x):
-        import tensorflow as tf
-
-        return self.logits(weights, x, tensorflow_affine, tf.nn.relu)
-
-    def jax_logits(self, weights, x):
-        import jax
-
-        return self.logits(weights, x, affine, jax.nn.relu)
-
-    def torch_logits(self, weights, x):
-        return self.logits(weights, x, torch_affine, lambda x: x.relu_())
+    def network(self, layers, x):
+        x = layers.dense("first", x, self.width, "relu")
+        return layers.dense("last", layers.dense("second", x, self.width, "relu"), 10)
 
 
 class Transformer(Training):
@@ -148,82 +148,56 @@ class Transformer(Training):
 
     def __init__(self, layers, width, rows, length, vocabulary):
         super().__init__()
-        self.layers, self.width = layers, width
-        self.by_head = (rows, length, self.heads, width // self.heads)
-        self.weights = {
-            "words": self.normal(vocabulary, width),
-            "places": self.normal(length, width),
-            **self.layer("last", width, vocabulary),
-        }
-        for i in range(layers):
-            for name in ("query", "key", "value", "mix"):
-                self.weights |= self.layer(f"{name}{i}", width, width)
-            self.weights |= self.layer(f"up{i}", width, 4 * width)
-            self.weights |= self.layer(f"down{i}", 4 * width, width)
-            for name in (f"before_attention{i}", f"before_up{i}"):
-                self.weights[f"{name}_scale"] = np.ones(width, np.float32)
-                self.weights[f"{name}_shift"] = np.zeros(width, np.float32)
-        text = self.random.integers(0, vocabulary, (rows, length + 1), "i")
-        self.feeds = {"x": text[:, :-1].copy(), "labels": text[:, 1:].ravel()}
+        self.blocks, self.width, self.length, self.vocabulary = layers, width, length, vocabulary
+        self.learn(self.random.integers(0, vocabulary, (rows, length), "i"))
 
-    def logits(self, weights, x, layer, norm, attend, gelu):
-        """`x` is the embedded text. It and all that `attend` takes and gives is [tokens, width]."""
+    def network(self, layers, x):
+        x = layers.embedding(x, self.vocabulary, self.width)
+        for i in range(self.blocks):
+            h = layers.norm(f"before_attention{i}", x)
+            parts = [layers.dense(f"{n}{i}", h, self.width) for n in ("query", "key", "value")]
+            h = layers.attention(*parts, self.length, self.heads, causal=True)
+            x = layers.add(layers.dense(f"mix{i}", h, self.width), x)
+            h = layers.dense(f"up{i}", layers.norm(f"before_up{i}", x), 4 * self.width, "gelu")
+            x = layers.add(layers.dense(f"down{i}", h, self.width), x)
+        return layers.dense("last", x, self.vocabulary)
 
-        def normed(name, x):
-            return norm(x, weights[f"{name}_scale"], weights[f"{name}_shift"])
 
-        for i in range(self.layers):
-            h = normed(f"before_attention{i}", x)
-            h = attend(*(layer(weights, f"{name}{i}", h) for name in ("query", "key", "value")))
-            x = x + layer(weights, f"mix{i}", h)
-            h = gelu(layer(weights, f"up{i}", normed(f"before_up{i}", x)))
-            x = x + layer(weights, f"down{i}", h)
-        return layer(weights, "last", x)
+class Convolutional(Training):
+    """Two pairs of 3 x 3 convolutions, each pair pooled, and two dense layers."""
 
-    def tensorflow_logits(self, weights, x):
-        import tensorflow as tf
+    name = "cnn"
+    sizes: ClassVar = {"small": (7, 15, 12), "middle": (64, 32, 32), "large": (129, 63, 48)}
 
-        _, length, _, depth = self.by_head
-        future = np.triu(np.full((length, length), -1e9, np.float32), 1)
+    def __init__(self, rows, side, channels):
+        super().__init__()
+        self.channels = channels
+        self.learn(self.normal(rows, side, side, 3))
 
-        def norm(x, scale, shift):
-            mean, variance = tf.nn.moments(x, [1], keepdims=True)
-            return (x - mean) * tf.math.rsqrt(variance + NORM_EPSILON) * scale + shift
+    def network(self, layers, x):
+        x = layers.images(x)
+        for channels in (self.channels, 2 * self.channels):
+            x = layers.convolution(f"first{channels}", x, channels, 3, 1, "relu")
+            x = layers.convolution(f"second{channels}", x, channels, 3, 1, "relu")
+            x = layers.max_pool(x, 2)
+        return layers.dense("last", layers.dense("hidden", layers.flatten(x), 256, "relu"), 10)
 
-        def attend(*parts):
-            q, k, v = (tf.transpose(tf.reshape(p, self.by_head), (0, 2, 1, 3)) for p in parts)
-            mixed = tf.nn.softmax(tf.matmul(q, k, transpose_b=True) * depth**-0.5 + future) @ v
-            return tf.reshape(tf.transpose(mixed, (0, 2, 1, 3)), (-1, self.width))
 
-        x = tf.reshape(tf.gather(weights["words"], x) + weights["places"], (-1, self.width))
-        return self.logits(weights, x, tensorflow_affine, norm, attend, tf.nn.gelu)
+class Recurrent(Training):
+    """A language model of one LSTM. Shoal's graph has a while loop, as Keras's has."""
 
-    def jax_logits(self, weights, x):
-        import jax
+    name = "lstm"
+    sizes: ClassVar = {
+        "small": (33, 5, 9, 101),
+        "middle": (256, 32, 64, 1000),
+        "large": (650, 63, 100, 5000),
+    }
 
-        def norm(x, scale, shift):
-            return jax.nn.standardize(x, epsilon=NORM_EPSILON) * scale + shift
+    def __init__(self, width, rows, length, vocabulary):
+        super().__init__()
+        self.width, self.length, self.vocabulary = width, length, vocabulary
+        self.learn(self.random.integers(0, vocabulary, (rows, length), "i"))
 
-        def attend(*parts):
-            q, k, v = (part.reshape(self.by_head) for part in parts)
-            return jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(-1, self.width)
-
-        def gelu(x):
-            return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))  # far faster than jax.nn.gelu's erfc
-
-        x = (weights["words"][x] + weights["places"]).reshape(-1, self.width)
-        return self.logits(weights, x, affine, norm, attend, gelu)
-
-    def torch_logits(self, weights, x):
-        from torch.nn import functional
-
-        def norm(x, scale, shift):
-            return functional.layer_norm(x, (self.width,), scale, shift, NORM_EPSILON)
-
-        def attend(*parts):
-            q, k, v = (part.view(self.by_head).transpose(1, 2) for part in parts)
-            mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-            return mixed.transpose(1, 2).reshape(-1, self.width)
-
-        x = (functional.embedding(x, weights["words"]) + weights["places"]).view(-1, self.width)
-        return self.logits(weights, x, torch_affine, norm, attend, functional.gelu)
+    def network(self, layers, x):
+        x = layers.lstm("lstm", layers.embedding(x, self.vocabulary, self.width), self.length)
+        return layers.dense("last", x, self.vocabulary)
