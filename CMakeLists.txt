@@ -109,6 +109,10 @@ add_executable(new_strings EXCLUDE_FROM_ALL tests/bench/new_strings.c)
 target_link_libraries(new_strings shoal_cli)
 add_dependencies(new_strings shoal)
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(tests/bench EXCLUDE_FROM_ALL)
+endif()
+
 if(SHOAL_TESTS)
   enable_testing()
   add_subdirectory(tests/cuda)

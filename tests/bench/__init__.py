@@ -1,7 +1,12 @@
-"""Shoal beside TensorFlow, JAX and PyTorch. Start it with tests/bench/run.
+"""Shoal beside its peers. Start it with tests/bench/run; docs/benchmark.md has the method.
 
-workloads/  the work, written for each framework
-peer.py     one peer's run of one workload, as a process of its own
-engines.py  starts a peer or Shoal, and reads back its time and answers
-compare.py  the command line, the check of the answers, and the table
+workloads/    the work, and the layers of its networks in each framework
+drivers.py    how each framework runs a step
+peer.py       the process in which a driver runs
+residents.py  starts, stops and asks those processes
+engines.py    Shoal as a command, and the graph that it runs
+rows.py       one row: the engines' turns, the check of their answers, and the floor
+costs.py      the first step, memory and the start
+report.py     the tables and the verdict
+compare.py    the command line
 """

@@ -1,105 +1,49 @@
-"""Times Shoal and its peers on the same work and cores, one after another, and checks that their
-answers agree. Prints a Markdown table of milliseconds per step."""
+"""Times Shoal and its peers on the same work and cores, in turns, and checks that their answers
+agree. Prints Markdown: a row for each case as it ends, and then a verdict on each speed target."""
 
 import argparse
+import dataclasses
 import inspect
+import json
 import os
 import re
-import statistics
+import shutil
+import signal
 import sys
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import numpy as np
+from bench import report, residents
+from bench.costs import COSTS
+from bench.engines import Case, EngineError, Library, Shoal, beside_shoal
+from bench.residents import PAIRS, PEERS
+from bench.rows import Row, disagreement, measure_row, peak, prepare
+from bench.workloads import PRODUCTS, TEN, WORKLOADS
 
-from bench.engines import Case, EngineError, Peer, Shoal
-from bench.peer import PEERS
-from bench.workloads import WORKLOADS
+__all__ = ["disagreement", "format_cell", "parse_case", "print_line"]  # for the other benchmarks
 
-# Rounding may swap indices whose values all but tie. The values themselves are always compared.
-SWAPPED_INDICES = 0.01
+INTERFACES = {"session": residents.session, "libshoal": lambda s: Library(s.workers, s.threads)}
+SCRATCH_BYTES = 8 << 30
 
-LEGEND = """
-Milliseconds per step, the median of {runs} on {cores} of {processor}.
-"start" is a whole process that computes 2x + 1. "xla" is TensorFlow with XLA, "inductor" is
-torch.compile, and "shoal WxT" is W workers of T threads. In brackets: how many times as fast as
-the row's best peer."""
-
-
-def disagreement(results, reference, tolerance):
-    """Why two engines' results differ, or None."""
-    for name, expected in reference.items():
-        actual = results[name]
-        if actual.shape != expected.shape:
-            return f"{name} has shape {actual.shape}, not {expected.shape}"
-        if expected.dtype.kind in "fc":
-            error, limit = np.abs(actual - expected).max() / np.abs(expected).max(), tolerance
-        else:
-            error, limit = np.mean(actual != expected), SWAPPED_INDICES
-        if not error <= limit:
-            return f"{name} is off by {error:.2g}, and the limit is {limit:g}"
-    return None
+# What a run leaves out unless it has --everything: (engines, workload, sizes, reason).
+SPARED = []
 
 
-def measure_row(case, engines, runs):
-    """Each engine's seconds, or None where it failed or differed from the first to answer."""
-    seconds = {engine: [] for engine in engines}
-    reference = None
-    # Engines take turns, so that a slow spell of the machine falls on all of them.
-    for engine in engines * runs:
-        if seconds[engine] is None:
-            continue
-        try:
-            measurement = engine.measure(case)
-            reference = reference or (engine.name, measurement.results)
-            if why := disagreement(measurement.results, reference[1], case.workload.tolerance):
-                raise EngineError(f"differs from {reference[0]}: {why}")
-            seconds[engine].append(measurement.seconds)
-        except EngineError as error:
-            print(f"{case}: {engine.name}: {error}", file=sys.stderr)
-            seconds[engine] = None
-    return {engine: times and statistics.median(times) for engine, times in seconds.items()}
-
-
-def speedups(row):
-    """For each of Shoal's columns, its speed as a multiple of the best peer's."""
-    peers = [seconds for engine, seconds in row.items() if isinstance(engine, Peer) and seconds]
-    return {
-        engine: min(peers) / seconds
-        for engine, seconds in row.items()
-        if isinstance(engine, Shoal) and seconds and peers
-    }
+def usual_sizes(workload):
+    if workload in TEN or workload is PRODUCTS[0]:
+        return ["small", "middle", "large"]
+    return ["one", "middle"]
 
 
 def format_cell(seconds, speedup):
     if seconds is None:
         return "FAILED"
-    time = np.format_float_positional(seconds * 1000, 3, fractional=False, trim="-")
-    return f"{time} ({speedup:.2f})" if speedup else time
+    return report.milliseconds(seconds) + (f" ({speedup:.2f})" if speedup else "")
 
 
 def print_line(label, cells):
     print("|", " | ".join([label.ljust(34), *(cell.rjust(13) for cell in cells)]), "|", flush=True)
-
-
-def print_footer(rows, engines, runs):
-    ratios = [speedups(row) for row in rows]
-    means = [
-        f"({statistics.geometric_mean(ratio[engine] for ratio in ratios):.2f})"
-        if all(engine in ratio for ratio in ratios)
-        else ""
-        for engine in engines
-    ]
-    print_line("geometric mean", means)
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cores = len(os.sched_getaffinity(0))
-    print(
-        LEGEND.format(
-            runs=f"{runs} run{'s' * (runs > 1)}",
-            cores=f"{cores} core{'s' * (cores > 1)}",
-            processor=model[1] if model else os.uname().machine,
-        )
-    )
 
 
 def parse_case(text):
@@ -118,11 +62,14 @@ def parse_case(text):
     return workload, tuple(map(int, numbers))
 
 
-def parse_peers(text):
-    names = [] if text == "none" else text.split(",")
-    if unknown := set(names) - set(PEERS):
-        raise argparse.ArgumentTypeError(f"no peer is called {', '.join(sorted(unknown))}")
-    return [Peer(name) for name in names]
+def parse_names(known):
+    def parse(text):
+        names = [] if text == "none" else text.split(",")
+        if unknown := set(names) - set(known):
+            raise argparse.ArgumentTypeError(f"{', '.join(sorted(unknown))}: not in {list(known)}")
+        return list(dict.fromkeys(names))
+
+    return parse
 
 
 def parse_shoals(text):
@@ -139,60 +86,151 @@ def describe(workload):
     return f"{workload.name} ({numbers}): {sizes}"
 
 
+def parse_choice(text):
+    return text if text in COSTS else parse_case(text)
+
+
 def parse_arguments():
+    workloads = "\n".join(f"  {describe(w)}" for w in WORKLOADS.values() if w.name not in COSTS)
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
         description=__doc__,
-        epilog="workloads:\n" + "\n".join(f"  {describe(w)}" for w in WORKLOADS.values()),
+        epilog=f"workloads:\n{workloads}\nother tables:\n  {', '.join(COSTS)}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    peers = (*PEERS, *PAIRS)
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shoal-bench"
     add = parser.add_argument
-    add("cases", nargs="*", type=parse_case, metavar="NAME[:SIZE]", help="as topk:8x999x5 (all)")
-    add("--sizes", default="one,middle", help="for a NAME with no SIZE (%(default)s)")
-    add("--peers", type=parse_peers, default=",".join(PEERS), help="or none (%(default)s)")
-    add("--shoal", type=parse_shoals, help="WORKERSxTHREADS,... or none (1x1,1xCORES,CORESx1)")
+    add("chosen", nargs="*", type=parse_choice, metavar="NAME[:SIZE]", help="as topk:8x999x5 (all)")
+    add("--sizes", help="for a NAME with no SIZE, as small,large (those of a whole run)")
+    add("--peers", type=parse_names(peers), default=",".join(peers), help="or none (%(default)s)")
+    add("--shoal", type=parse_shoals, help="WORKERSxTHREADS,... or none (1xCORES,CORESx1)")
+    add("--also", type=parse_names(INTERFACES), help="or none (session,libshoal on the CPU)")
+    add("--everything", action="store_true", help="also what is left out to save time")
     add("--cores", type=int, default=2, help="that every engine runs on (%(default)s)")
-    add("--runs", type=int, default=3, help="processes for each cell (%(default)s)")
+    add("--runs", type=int, default=3, help="the most turns for an engine in a row (%(default)s)")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="of every engine (%(default)s)")
+    add("--json", type=Path, metavar="FILE", help="for every engine's times")
+    add("--cache", type=Path, default=cache, metavar="DIR", help="of the peers' compilers")
     add("--graphs", type=Path, metavar="DIR", help="exported graphs, to do without TensorFlow")
     add("--keep", type=Path, metavar="DIR", help="leave Shoal's graphs and feeds here")
     arguments = parser.parse_args()
 
-    cores = arguments.cores
+    cores, on_cpu = arguments.cores, arguments.device == "cpu"
     if not 1 <= cores <= len(os.sched_getaffinity(0)) or arguments.runs < 1:
         parser.error("--cores must be from 1 to the cores at hand, and --runs at least 1")
+    if on_cpu and not Path(beside_shoal("bench_floor")).exists():
+        parser.error("build the target `benchmark` beside SHOAL")
     if arguments.shoal is None:
-        arguments.shoal = [Shoal(1, 1), Shoal(1, cores), Shoal(cores, 1)]
-    arguments.engines = list(dict.fromkeys(arguments.peers + arguments.shoal))
-    names = arguments.sizes.split(",")
+        arguments.shoal = list(dict.fromkeys([Shoal(1, cores), Shoal(cores, 1)]))
+    if arguments.also is None:
+        arguments.also = list(INTERFACES) if on_cpu and arguments.shoal else []
+    if cores == 1 or not on_cpu:
+        arguments.peers = [name for name in arguments.peers if name not in PAIRS]
+    chosen = arguments.chosen or [*((w, None) for w in WORKLOADS.values()), *COSTS]
+    arguments.costs = [each for each in chosen if each in COSTS and on_cpu]
+    names = arguments.sizes and arguments.sizes.split(",")
     arguments.cases = [
         (workload, size)
-        for workload, chosen in arguments.cases or [(w, None) for w in WORKLOADS.values()]
-        for size in ([chosen] if chosen else filter(None, map(workload.sizes.get, names)))
+        for workload, given in (each for each in chosen if each not in COSTS)
+        for size in ([given] if given else map(workload.sizes.get, names or usual_sizes(workload)))
+        if size and workload.name not in COSTS
     ]
-    if not arguments.cases or not arguments.engines:
+    if not (arguments.cases or arguments.costs) or not (arguments.peers or arguments.shoal):
         parser.error("that leaves nothing to run")
     return arguments
 
 
+class Run:
+    def __init__(self, arguments, scratch):
+        self.arguments, self.scratch = arguments, scratch
+        self.rows, self.costs = [], {}
+        shoals = arguments.shoal
+        self.engines = [residents.peer(name, arguments.device) for name in arguments.peers]
+        self.engines += shoals + [INTERFACES[each](s) for each in arguments.also for s in shoals]
+        self.exporter = residents.peer("tensorflow")
+        self.table = report.Table([shoal.shape for shoal in shoals], arguments.also)
+
+    @contextmanager
+    def prepared(self, workload, size):
+        """Gives the case and its workload."""
+        arguments = self.arguments
+        case = Case(workload, size, self.scratch, arguments.device, arguments.graphs)
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            case.folder = (arguments.keep or Path(folder)).resolve() / case.folder_name
+            yield case, prepare(case, self.exporter if arguments.shoal else None)
+
+    def left_out(self, workload, size):
+        reasons = dict(workload.lacking)
+        for engines, name, sizes, reason in [] if self.arguments.everything else SPARED:
+            if name == workload.name and size in sizes:
+                reasons |= dict.fromkeys(engines, reason)
+        names = [engine.name for engine in self.engines]
+        return {name: reasons[name.split()[0]] for name in names if name.split()[0] in reasons}
+
+    def add_row(self, workload, size):
+        size_name = next((name for name, each in workload.sizes.items() if each == size), "")
+        with self.prepared(workload, size) as (case, made):
+            row = Row(workload.name, size_name, str(case))
+            row.left_out = self.left_out(workload, size_name)
+            measure_row(row, case, made, self.engines, self.arguments.runs)
+        self.rows.append(row)
+        self.table.print_row(row)
+        self.save()
+
+    def add_cost(self, name):
+        cost, figures = COSTS[name], self.costs.setdefault(name, {})
+        engines = [(p, p, cost.of_peer) for p in cost.peers if p in self.arguments.peers]
+        engines += [(shoal.name, shoal, cost.of_shoal) for shoal in self.arguments.shoal]
+        with self.prepared(WORKLOADS["start"], (16,)) as (idle, _):
+            for workload in map(WORKLOADS.get, cost.workloads):
+                with self.prepared(workload, workload.sizes["middle"]) as (case, _):
+                    figures[str(case)] = by_engine = dict.fromkeys(each[0] for each in engines)
+                    for label, engine, measure in engines:
+                        try:
+                            by_engine[label] = measure(engine, case, idle)
+                        except EngineError as error:
+                            print(f"{name} of {case}: {label}: {error}", file=sys.stderr)
+        report.print_cost(cost, figures)
+        self.save()
+
+    def save(self):
+        if self.arguments.json:
+            saved = {"rows": list(map(dataclasses.asdict, self.rows)), **self.costs}
+            self.arguments.json.write_text(json.dumps(saved, indent=1) + "\n")
+
+    def measure(self):
+        """Returns whether anything failed."""
+        arguments = self.arguments
+        if arguments.cases:
+            report.print_legend(peak() if arguments.device == "cpu" else None)
+            self.table.print_heading()
+        for workload, size in arguments.cases:
+            self.add_row(workload, size)
+        report.print_omissions(self.rows)
+        self.table.print_pairs(self.rows)
+        for name in arguments.costs:
+            self.add_cost(name)
+        report.print_verdict(self.rows, self.costs, self.table)
+        figures = [each for by_case in self.costs.values() for each in by_case.values()]
+        return any(row.failures for row in self.rows) or any(None in f.values() for f in figures)
+
+
 def main():
     arguments = parse_arguments()
-    engines = arguments.engines
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
-    print_line("workload", [engine.name for engine in engines])
-    print_line("-" * 34, ["-" * 12 + ":"] * len(engines))
-    rows = []
-    for workload, size in arguments.cases:
-        with tempfile.TemporaryDirectory(prefix="shoal-bench-") as folder:
-            case = Case(workload, size, Path(folder), arguments.device, arguments.graphs)
-            if arguments.keep:
-                case.folder = arguments.keep.resolve() / case.folder_name
-                case.folder.mkdir(parents=True, exist_ok=True)
-            row = measure_row(case, engines, arguments.runs)
-        print_line(str(case), [format_cell(row[e], speedups(row).get(e)) for e in engines])
-        rows.append(row)
-    print_footer(rows, engines, arguments.runs)
-    return any(None in row.values() for row in rows)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and so tidies up
+    # In memory, no file is written back to a disk while an engine is timed.
+    in_memory = "/dev/shm" if shutil.disk_usage("/dev/shm").free > SCRATCH_BYTES else None
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory("", "shoal-bench-", in_memory))
+        # Shoal's cache is new, so that it measures the machine's rates as they are now.
+        os.environ["XDG_CACHE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ.update(residents.compilers_caches(arguments.cache.resolve()))
+        run = Run(arguments, Path(scratch))
+        for engine in [*run.engines, run.exporter]:
+            stack.callback(engine.end)
+        return run.measure()
 
 
 if __name__ == "__main__":

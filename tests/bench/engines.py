@@ -1,4 +1,4 @@
-"""Runs one workload on one engine, in a fresh process."""
+"""A case, its graph, and Shoal as a command: `shoal run`, or a C program that calls libshoal."""
 
 from __future__ import annotations
 
@@ -14,19 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-TIMEOUT_SECONDS = 900
-
-PEER_ENVIRONMENT = {
-    "TF_CPP_MIN_LOG_LEVEL": "3",
-    "TORCHINDUCTOR_FREEZING": "1",  # packs constant weights once
-    # glibc keeps freed memory, so that a peer's large results cost no page faults.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
-}
-DEVICE_ENVIRONMENTS = {
-    "cpu": {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"},
-    "cuda": {"JAX_PLATFORMS": "cuda"},
-}
+TIMEOUT_SECONDS = 180
+CHECKED_STEPS = 3  # of a workload with state, so that its results show the updates
 
 
 class EngineError(Exception):
@@ -47,6 +36,11 @@ class Case:
     def folder_name(self):
         return str(self).replace(" ", "-")
 
+    @property
+    def checked_steps(self):
+        """After how many steps the engines' results are compared."""
+        return CHECKED_STEPS if self.workload.has_state else 1
+
     def __str__(self):
         return f"{self.workload.name} {'x'.join(map(str, self.size))}"
 
@@ -56,6 +50,11 @@ class Measurement:
     seconds: float  # of the median later step; with only one step, of the whole process
     results: dict
     set_up_seconds: float = 0
+    first_seconds: float = 0
+
+
+def beside_shoal(name):
+    return str(Path(os.environ["SHOAL"]).with_name(name))
 
 
 def timed(command, environment):
@@ -96,13 +95,13 @@ def export_graph(make_step, arrays, steps, folder):
     (folder / "export.json").write_text(json.dumps([arguments, list(results), steps]))
 
 
-def adopt_graph(case):
+def adopt_graph(case, feeds):
     """As export_graph, from the graph and the export.json that it wrote elsewhere."""
     source = case.graphs / case.folder_name
     if not source.exists():
         raise EngineError(f"{case.graphs} has no graph for {case}")
     shutil.copy(source / "graph.pb", case.folder)
-    for name, array in case.workload(*case.size).feeds.items():
+    for name, array in feeds.items():
         np.save(case.folder / f"{name}.npy", array)
     arguments, *rest = json.loads((source / "export.json").read_text())
     old = str(Path(arguments[0]).parent)
@@ -111,48 +110,77 @@ def adopt_graph(case):
 
 
 def run_peer_job(job, case):
-    device = "cpu" if job == "export" else case.device
-    arguments = [job, device, case.workload.name, case.folder, *case.size]
-    environment = PEER_ENVIRONMENT | DEVICE_ENVIRONMENTS[device]
-    return timed([sys.executable, "-m", "bench.peer", *map(str, arguments)], environment)[1]
-
-
-@dataclass(frozen=True)
-class Peer:
-    name: str
-
-    def measure(self, case):
-        whole = run_peer_job(self.name, case)
-        with np.load(case.folder / "peer.npz") as saved:
-            results = dict(saved)
-        later = results.pop("seconds")[1:]
-        return Measurement(float(np.median(later)) if later.size else whole, results)
+    """The job is "export"."""
+    arguments = [job, "cpu", case.workload.name, case.folder, *case.size]
+    environment = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
+    timed([sys.executable, "-m", "bench.peer", *map(str, arguments)], environment)
 
 
 @dataclass(frozen=True)
 class Shoal:
+    """Runs the graph that was exported to a case's folder, in a fresh process each time."""
+
     workers: int
     threads: int
+    kind = "shoal"
+    interface = "run"
+
+    @property
+    def shape(self):
+        return f"{self.workers}x{self.threads}"
 
     @property
     def name(self):
-        return f"shoal {self.workers}x{self.threads}"
+        return f"{self.interface} {self.shape}"
 
-    def measure(self, case):
-        if case.graphs and not (case.folder / "export.json").exists():
-            adopt_graph(case)
-        elif not (case.folder / "export.json").exists():
-            run_peer_job("export", case)
-        arguments, names, steps = json.loads((case.folder / "export.json").read_text())
-        command = [os.environ["SHOAL"], "run", *arguments, "--threads", str(self.threads)]
-        command += ["--steps", str(steps), "--time", "--device", case.device]
-        command += ["-n", str(self.workers)] if self.workers > 1 else []
-        stderr, whole = timed(command, {})
-        results = {name: np.load(case.folder / f"{name}.npy") for name in names}
-        if steps == 1:
-            return Measurement(whole, results)
-        later = re.search(r"later steps ([0-9.]+) ms", stderr)
-        if not later:
+    def options(self, case):
+        workers = ["-n", str(self.workers)] * (self.workers > 1)
+        return ["--threads", str(self.threads), "--device", case.device, *workers]
+
+    def command(self, case, arguments, steps):
+        timing = ["--steps", str(steps), "--time"]
+        return [os.environ["SHOAL"], "run", *arguments, *timing, *self.options(case)]
+
+    def measure(self, case, steps=None):
+        arguments, names, usual_steps = json.loads((case.folder / "export.json").read_text())
+        steps = steps or usual_steps
+        paths = {name: case.folder / f"{name}.npy" for name in names}
+        for path in paths.values():  # so that no engine gets credit for another's
+            path.unlink(missing_ok=True)
+        stderr, whole = timed(self.command(case, arguments, steps), {})
+        results = {name: np.load(path, mmap_mode="r") for name, path in paths.items()}
+        times = {
+            name: float(ms) / 1000 for name, ms in re.findall(r"([\w-]+) ([0-9.]+) ms", stderr)
+        }
+        if steps > 1 and "steps" not in times:
             raise EngineError(f"no time was printed\n{stderr}")
-        set_up = re.search(r"set-up ([0-9.]+) ms", stderr)
-        return Measurement(float(later[1]) / 1000, results, float(set_up[1]) / 1000)
+        seconds = times.get("steps", whole)
+        return Measurement(seconds, results, times.get("set-up", 0), times.get("step", 0))
+
+    def first_turn(self, case, steps_for, guess):
+        """The results to check, and a step's seconds. `steps_for` says how many more steps of so
+        many seconds to time, and `guess` is another engine's seconds."""
+        if not case.workload.has_state:
+            measurement = self.measure(case, 1 + steps_for(guess))
+            return measurement.results, measurement.seconds
+        checked = self.measure(case, case.checked_steps)
+        return checked.results, self.turn(case, steps_for(checked.seconds))
+
+    def turn(self, case, steps):
+        """The median step's seconds."""
+        return self.measure(case, 1 + steps).seconds
+
+    def close(self):
+        pass
+
+    def end(self):
+        pass
+
+
+class Library(Shoal):
+    """The same through libshoal, on a private cluster."""
+
+    interface = "libshoal"
+
+    def command(self, case, arguments, steps):
+        return [beside_shoal("library_steps"), " ".join(self.options(case)), str(steps), *arguments]

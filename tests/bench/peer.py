@@ -1,109 +1,116 @@
-"""python -m bench.peer JOB DEVICE WORKLOAD FOLDER NUMBER...
+"""A process that runs one framework, and lasts for many workloads.
 
-A peer's job leaves its last results and each step's seconds in FOLDER/peer.npz. The job "export"
-leaves the graph and the feeds for Shoal instead. The numbers are the workload's size.
+python -m bench.peer export DEVICE WORKLOAD FOLDER NUMBER...
+    leaves the graph and the feeds for Shoal in FOLDER. The numbers are the workload's size.
+python -m bench.peer
+    reads a request on each line, [METHOD, ARGUMENT...] of Server in JSON, and answers it.
 """
 
+import ctypes
+import gc
+import json
 import os
+import pickle
+import re
+import statistics
 import sys
 import time
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
+from bench.drivers import DRIVERS, Place
 from bench.engines import export_graph
 from bench.workloads import WORKLOADS
 
-# Each of these returns a function that does one step on feeds that are already on the device, and
-# waits for its results.
+
+def load(folder):
+    with (Path(folder) / "workload.pickle").open("rb") as file:
+        return pickle.load(file)
 
 
-def with_tensorflow(workload, cores, device, xla):
-    assert device == "cpu", "TensorFlow is a peer on the CPU only"
-    import tensorflow as tf
-
-    tf.config.threading.set_intra_op_parallelism_threads(cores)
-    tf.config.threading.set_inter_op_parallelism_threads(cores)
-    feeds = {name: tf.constant(array) for name, array in workload.feeds.items()}
-    step = tf.function(workload.tensorflow(), jit_compile=xla, autograph=False)
-    return partial(step, **feeds)
+def data_bytes(field):
+    """This process's resident memory, now or at its peak, without mapped files."""
+    sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path("/proc/self/status").read_text()))
+    return 1024 * (int(sizes[field]) - int(sizes["RssFile"]))
 
 
-def with_jax(workload, cores, device):
-    import jax  # sizes its pool by the process's cores
-
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if device == "cuda":
-        jax.config.update("jax_default_matmul_precision", "highest")  # and not TF32
-    state, step = workload.jax()
-    state, feeds = jax.tree.map(jax.numpy.array, (state, workload.feeds))
-    shapes = jax.eval_shape(step, state, **feeds)[1]
-    carried = (
-        state,
-        {name: jax.device_put(np.zeros(s.shape, s.dtype)) for name, s in shapes.items()},
-    )
-    # The last results are donated along with the state, so that a step allocates neither.
-    compiled = jax.jit(lambda old, feeds: step(old[0], **feeds), donate_argnums=0, keep_unused=True)
-
-    def run():
-        nonlocal carried
-        carried = jax.block_until_ready(compiled(carried, feeds))
-        return carried[1]
-
-    return run
+def release_memory():
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
 
 
-def with_torch(workload, cores, device, compiled):
-    import torch
+class Server:
+    def __init__(self):
+        self.stack = ExitStack()
 
-    torch.set_num_threads(cores)
-    torch.set_flush_denormal(True)
-    if device == "cuda":
-        torch.set_default_device(device)
-        torch.backends.cudnn.allow_tf32 = False
-    feeds = {name: torch.tensor(array) for name, array in workload.feeds.items()}
-    step = partial(workload.torch(torch.compile if compiled else lambda step: step), **feeds)
-    if device == "cpu":
-        return step
+    def become(self, driver, place, settings):
+        self.place = Place(cores=len(os.sched_getaffinity(0)), **place)
+        self.driver = lambda workload: DRIVERS[driver](workload, self.place, **settings)
 
-    def run():
-        results = step()
-        torch.cuda.synchronize()
-        return results
-
-    # The hook that redirects constructors would slow every other call too.
-    torch.set_default_device(None)
-    return run
-
-
-PEERS = {
-    "tensorflow": partial(with_tensorflow, xla=False),
-    "xla": partial(with_tensorflow, xla=True),
-    "jax": with_jax,
-    "torch": partial(with_torch, compiled=False),
-    "inductor": partial(with_torch, compiled=True),
-}
-
-
-def measure(peer, device, workload, folder):
-    step = PEERS[peer](workload, len(os.sched_getaffinity(0)), device)
-    seconds = []
-    for _ in range(workload.steps):
-        start = time.perf_counter()
-        results = step()
-        seconds.append(time.perf_counter() - start)
-    results = {name: r.cpu() if hasattr(r, "cpu") else r for name, r in results.items()}
-    np.savez(folder / "peer.npz", seconds=seconds, **results)
-
-
-def main(job, device, name, folder, *size):
-    workload = WORKLOADS[name](*map(int, size))
-    if job == "export":
+    def export(self, folder):
+        workload = load(folder)
         export_graph(workload.graph, workload.feeds, workload.steps, Path(folder))
-    else:
-        measure(job, device, workload, Path(folder))
+
+    def open(self, folder, steps):
+        """Leaves the results of so many steps in peer.npz. Gives the first one's seconds."""
+        self.step, read = self.stack.enter_context(self.driver(load(folder)))
+        start = time.perf_counter()
+        results = self.step()
+        seconds = time.perf_counter() - start
+        for _ in range(steps - 1):
+            results = self.step()
+        results = read(results)
+        if self.place.rank == 0:
+            np.savez(Path(folder) / "peer.npz", **results)
+        return seconds
+
+    def time(self, steps):
+        """The median step's seconds."""
+        seconds = []
+        gc.disable()
+        for _ in range(steps):
+            start = time.perf_counter()
+            self.step()
+            seconds.append(time.perf_counter() - start)
+        gc.enable()
+        return statistics.median_low(seconds)
+
+    def peak_bytes(self, folder):
+        """The most that later steps hold, beyond what the process held before."""
+        workload = load(folder)
+        release_memory()
+        before = data_bytes("VmRSS")
+        with self.driver(workload) as (step, _):
+            step()
+            release_memory()
+            Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+            for _ in range(3):
+                step()
+            return data_bytes("VmHWM") - before
+
+    def close(self):
+        self.step = None
+        self.stack.close()
+        release_memory()
+
+
+def serve():
+    """Any exception ends the process, since the framework's state is then in doubt."""
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # for what the frameworks print
+    server = Server()
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(server, method)(*arguments)), file=answers, flush=True)
+
+
+def export(job, device, name, folder, *size):
+    assert job == "export"
+    workload = WORKLOADS[name](*map(int, size))
+    export_graph(workload.graph, workload.feeds, workload.steps, Path(folder))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    export(*sys.argv[1:]) if sys.argv[1:] else serve()

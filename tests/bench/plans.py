@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bench.compare import parse_case, print_line
 from bench.engines import TIMEOUT_SECONDS, Case, run_peer_job
-from bench.workloads import WORKLOADS
+from bench.workloads import TEN, WORKLOADS
 from support.processes import BINARY, Cluster, live_processes
 
 TIME_ERROR, MEMORY_ERROR = 0.3, 0.1
@@ -134,7 +134,7 @@ def parse_arguments():
     arguments = parser.parse_args()
     if arguments.workers < 2 or arguments.runs < 1:
         parser.error("--workers must be at least 2, and --runs at least 1")
-    everything = [(workload, None) for name, workload in WORKLOADS.items() if name != "start"]
+    everything = [(each, None) for each in (WORKLOADS["dense"], WORKLOADS["convolutional"], *TEN)]
     arguments.cases = [
         (workload, size)
         for workload, chosen in arguments.cases or everything

@@ -2,22 +2,22 @@
 
 from bench.workloads import classifiers, elementwise, inference, numerical, ordering, training
 
+# The speed targets speak of these groups.
+SIX = (
+    training.Perceptron,
+    training.Transformer,
+    numerical.ConjugateGradients,
+    numerical.KMeans,
+    numerical.Neighbours,
+    ordering.TopK,
+)
+TEN = (*SIX, elementwise.Erf, elementwise.Erfc, elementwise.Erfinv, elementwise.Softplus)
+PRODUCTS = (numerical.Product, classifiers.Dense)
+
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        classifiers.Dense,
-        classifiers.Convolutional,
-        training.Perceptron,
-        training.Transformer,
-        numerical.ConjugateGradients,
-        numerical.KMeans,
-        numerical.Neighbours,
-        numerical.Product,
-        ordering.TopK,
-        elementwise.Erf,
-        elementwise.Erfc,
-        elementwise.Erfinv,
-        elementwise.Softplus,
+        *TEN,
         inference.ResNet50,
         inference.MobileNetV2,
         inference.Bert,
@@ -28,6 +28,8 @@ WORKLOADS = {
         ordering.TopKUnique,
         ordering.MakeUnique,
         ordering.TopKWithUnique,
+        *PRODUCTS,
+        classifiers.Convolutional,
         elementwise.Copy,
         elementwise.Start,
     )

@@ -16,13 +16,15 @@ class Workload:
     name: ClassVar[str]
     sizes: ClassVar[dict[str, tuple[int, ...]]]
     lacking: ClassVar[dict[str, str]] = {}  # the peers that cannot run it, with the reason
+    replicated = ()  # the feeds that two processes do not divide by rows
+    has_state = False  # whether a step's results depend on the steps before it
     steps = 13  # of an exported command
     tolerance = 1e-4  # as a fraction of a result's largest magnitude
 
     # What no engine can avoid in a step, besides reading the feeds and writing the results.
     operations = 0  # a multiply-add is two
     weight_bytes = 0  # that it only reads
-    state_bytes = 0  # that it reads and writes. With any, a result depends on the steps before it
+    state_bytes = 0  # that it reads and writes
 
     def __init__(self):
         self.random = np.random.default_rng(0)
@@ -32,6 +34,11 @@ class Workload:
         values = self.random.standard_normal(shape, np.float32)
         values *= scale
         return values
+
+    def traffic(self, result_bytes):
+        """The bytes that a step must read, write and update, and how many times."""
+        read = sum(feed.nbytes for feed in self.feeds.values()) + self.weight_bytes
+        return (read, result_bytes, self.state_bytes), 1
 
     def tensorflow(self):
         """Makes any variables, and returns the step. Its results depend on its updates."""

@@ -18,6 +18,10 @@ class ConjugateGradients(Workload):
         self.feeds["source"] = self.normal(side, side)
         self.operations = 15 * side**2 * iterations  # 5 in the stencil, and 5 multiply-adds
 
+    def traffic(self, result_bytes):
+        """An iteration needs the last one's sums, so each moves the state: three grids."""
+        return (0, 0, 3 * self.feeds["source"].nbytes), self.iterations
+
     def tensorflow(self):
         from examples.poisson import conjugate_gradients
 
@@ -80,6 +84,7 @@ class KMeans(Workload):
         "middle": (200_000, 32, 48),
         "large": (1_000_003, 64, 250),
     }
+    has_state = True
 
     def __init__(self, points, width, clusters):
         super().__init__()
@@ -133,6 +138,7 @@ class Neighbours(Workload):
         "middle": (64, 200_000, 96, 10),
         "large": (250, 1_000_003, 128, 20),
     }
+    replicated = ("queries",)
 
     def __init__(self, queries, points, width, k):
         super().__init__()
@@ -168,7 +174,7 @@ class Neighbours(Workload):
 
 class Product(Workload):
     name = "product"
-    sizes: ClassVar = {"large": (4096,)}
+    sizes: ClassVar = {"middle": (1999,), "large": (4096,)}
 
     def __init__(self, side):
         super().__init__()

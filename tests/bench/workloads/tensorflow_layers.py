@@ -62,15 +62,14 @@ class TensorFlowLayers(Layers):
         return tf.reshape(tf.transpose(tf.nn.softmax(scores) @ v, (0, 2, 1, 3)), shape)
 
     def lstm(self, name, x, length):
-        by_time = tf.transpose(tf.reshape(x, (-1, length, x.shape[1])), (1, 0, 2))
-        weights = map(tf.convert_to_tensor, self.parts(name, "kernel", "recurrent", "bias"))
-        outputs = self.recur(by_time, tf.zeros(by_time.shape[1:]), *weights)
-        return tf.reshape(tf.transpose(outputs, (1, 0, 2)), x.shape)
-
-    def recur(self, x, zeros, kernel, recurrent, bias):
-        length, rows, width = x.shape
-        inputs = tf.nn.bias_add(tf.reshape(x, (-1, width)) @ kernel, bias)
-        inputs = tf.TensorArray(x.dtype, length).unstack(tf.reshape(inputs, (length, rows, -1)))
+        """A loop, which is faster than BlockLSTM."""
+        kernel, recurrent, bias = map(
+            tf.convert_to_tensor, self.parts(name, "kernel", "recurrent", "bias")
+        )
+        rows, width = x.shape[0] // length, x.shape[1]
+        by_time = tf.reshape(tf.transpose(tf.reshape(x, (rows, length, width)), (1, 0, 2)), x.shape)
+        inputs = tf.reshape(tf.nn.bias_add(by_time @ kernel, bias), (length, rows, -1))
+        inputs = tf.TensorArray(x.dtype, length).unstack(inputs)
 
         def advance(time, h, c, outputs):
             i, f, g, o = tf.split(inputs.read(time) + h @ recurrent, 4, axis=1)
@@ -78,17 +77,7 @@ class TensorFlowLayers(Layers):
             h = tf.sigmoid(o) * tf.tanh(c)
             return time + 1, h, c, outputs.write(time, h)
 
+        zeros = tf.zeros((rows, width))
         start = (0, zeros, zeros, tf.TensorArray(x.dtype, length, element_shape=zeros.shape))
         end = tf.while_loop(lambda t, *_: t < length, advance, start, maximum_iterations=length)
-        return end[-1].stack()
-
-
-class BlockLayers(TensorFlowLayers):
-    """With TensorFlow's fused LSTM, which XLA lacks and Keras does not use."""
-
-    def recur(self, x, zeros, kernel, recurrent, bias):
-        unused = dict.fromkeys(("wci", "wcf", "wco"), zeros[0])
-        both = tf.concat([kernel, recurrent], 0)
-        return tf.raw_ops.BlockLSTMV2(
-            seq_len_max=x.shape[0], x=x, cs_prev=zeros, h_prev=zeros, w=both, b=bias, **unused
-        ).h
+        return tf.reshape(tf.transpose(end[-1].stack(), (1, 0, 2)), x.shape)

@@ -13,7 +13,7 @@ RATE, BETA1, BETA2, EPSILON = 1e-4, 0.9, 0.999, 1e-8
 class Training(Workload):
     """A subclass gives `network`, which ends in logits of shape [labels, classes]."""
 
-    tolerance = 1e-4
+    has_state = True
 
     def learn(self, x):
         """Makes the weights and the feeds."""
@@ -25,22 +25,11 @@ class Training(Workload):
         self.operations = 3 * sum(survey.products) - survey.products[0] * (x.dtype.kind == "f")
         self.state_bytes = 3 * sum(weight.nbytes for weight in self.weights.values())
 
-    def graph(self):
-        from bench.workloads.tensorflow_layers import TensorFlowLayers
-
-        return self.tensorflow_step(TensorFlowLayers)
-
-    def xla(self):
-        return self.graph()
-
-    def tensorflow(self):
-        from bench.workloads.tensorflow_layers import BlockLayers
-
-        return self.tensorflow_step(BlockLayers)
-
-    def tensorflow_step(self, layers, combine=lambda values: values):
+    def tensorflow(self, combine=lambda values: values):
         """`combine` gives the means over the replicas of a list of tensors."""
         import tensorflow as tf
+
+        from bench.workloads.tensorflow_layers import TensorFlowLayers
 
         weights = {name: tf.Variable(array) for name, array in self.weights.items()}
         moments = {
@@ -51,7 +40,7 @@ class Training(Workload):
 
         def step(x, labels):
             with tf.GradientTape() as tape:
-                logits = self.network(layers(weights), x)
+                logits = self.network(TensorFlowLayers(weights), x)
                 loss = tf.reduce_mean(
                     tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
                 )
@@ -192,6 +181,7 @@ class Recurrent(Training):
         "middle": (256, 32, 64, 1000),
         "large": (650, 63, 100, 5000),
     }
+    lacking: ClassVar = {"inductor": "torch.compile leaves nn.LSTM to eager PyTorch"}
 
     def __init__(self, width, rows, length, vocabulary):
         super().__init__()
