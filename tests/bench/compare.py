@@ -26,8 +26,19 @@ __all__ = ["disagreement", "format_cell", "parse_case", "print_line"]  # for the
 INTERFACES = {"session": residents.session, "libshoal": lambda s: Library(s.workers, s.threads)}
 SCRATCH_BYTES = 8 << 30
 
-# What a run leaves out unless it has --everything: (engines, workload, sizes, reason).
-SPARED = []
+# What a run leaves out unless it has --everything: an engine, the reason, and the workloads.
+SPARED = [
+    (
+        "inductor",
+        "it calls the one routine that eager PyTorch calls",
+        ("topk", "topk-unique", "kth", "cholesky", "product"),
+    ),
+    (
+        "inductor",
+        "its code is slower there than eager PyTorch",
+        ("cg", "kmeans", "neighbours", "erfc", "erfinv"),
+    ),
+]
 
 
 def usual_sizes(workload):
@@ -160,19 +171,17 @@ class Run:
             case.folder = (arguments.keep or Path(folder)).resolve() / case.folder_name
             yield case, prepare(case, self.exporter if arguments.shoal else None)
 
-    def left_out(self, workload, size):
-        reasons = dict(workload.lacking)
-        for engines, name, sizes, reason in [] if self.arguments.everything else SPARED:
-            if name == workload.name and size in sizes:
-                reasons |= dict.fromkeys(engines, reason)
-        names = [engine.name for engine in self.engines]
-        return {name: reasons[name.split()[0]] for name in names if name.split()[0] in reasons}
+    def left_out(self, workload):
+        spared = [] if self.arguments.everything else SPARED
+        reasons = {engine: why for engine, why, names in spared if workload.name in names}
+        reasons |= workload.lacking
+        return {name: why for name, why in reasons.items() if name in self.arguments.peers}
 
     def add_row(self, workload, size):
         size_name = next((name for name, each in workload.sizes.items() if each == size), "")
         with self.prepared(workload, size) as (case, made):
             row = Row(workload.name, size_name, str(case))
-            row.left_out = self.left_out(workload, size_name)
+            row.left_out = self.left_out(workload)
             measure_row(row, case, made, self.engines, self.arguments.runs)
         self.rows.append(row)
         self.table.print_row(row)

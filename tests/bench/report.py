@@ -131,13 +131,12 @@ def print_omissions(rows):
     reasons = {}
     for row in rows:
         for engine, reason in row.left_out.items():
-            reasons.setdefault(reason, {}).setdefault(engine, []).append(row.label)
+            reasons.setdefault((engine, reason), {})[row.workload] = None
     if reasons:
         print_text("Left out:")
         print()
-    for reason, by_engine in reasons.items():
-        places = [f"{engine} from {', '.join(labels)}" for engine, labels in by_engine.items()]
-        print_text(f"{'; '.join(places)}: {reason}.", bullet=True)
+    for (engine, reason), workloads in reasons.items():
+        print_text(f"{engine}, from {', '.join(workloads)}: {reason}.", bullet=True)
 
 
 def among(rows, workloads, *sizes):

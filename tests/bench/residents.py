@@ -22,6 +22,7 @@ ENVIRONMENT = {
     "TF_ENABLE_ONEDNN_OPTS": "1",
     "TORCHINDUCTOR_FREEZING": "1",  # packs constant weights once
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # leaves no pool of processes
+    "TORCHINDUCTOR_VEC_ISA_OK": "1",  # trusts the processor's flags, which saves many seconds
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
     "GLOO_SOCKET_IFNAME": "lo",
     # glibc keeps freed memory, in huge pages, so that a peer's large results cost no page faults.
