@@ -1,6 +1,5 @@
 #include "master/optimise/convolutions.h"
 
-#include "common/base/numbers.h"
 #include "common/ir/sliding.h"
 #include "master/optimise/constants.h"
 #include "master/optimise/optimise.h"
@@ -55,17 +54,17 @@ static bool strided_points(Rewriter *r, Node *node) {
         node, build(r->b, &prim_convolution, &attributes, VALUES(x, node->operands.at[1])));
 }
 
-// Whether a slice keeps every so many places of images, from the first to the last.
+// Whether a slice keeps every so many places of images, from the first on.
 static bool thins_images(const Node *slice) {
     const Attributes *a = slice->attributes;
     Dims shape = operand_type(slice, 0).shape;
     for (int i = 0; i < shape.rank; i++) {
         bool is_spatial = i > 0 && i < shape.rank - 1;
         if (a->strides.at[i] < 1 || a->strides.at[i] > (is_spatial ? shape.at[i] : 1) ||
-            a->shape.at[i] != divide_up(shape.at[i], a->strides.at[i]))
+            a->shape.at[i] < (is_spatial ? 1 : shape.at[i]))
             return false;
     }
-    return is_all(a->starts, 0);
+    return is_all(a->starts, 0) && !dims_equal(a->shape, shape);
 }
 
 // Whether a value is a convolution, or is made from one element by element, all for one reader.
@@ -80,21 +79,52 @@ static bool follows_convolution(Rewriter *r, const Value *value, int depth) {
     return node->primitive == &prim_convolution;
 }
 
+// Or NULL, if those places see nothing but padding.
+static Value *thinned_convolution(Builder *b, const Node *node, const Attributes *slice) {
+    Attributes a = *node->attributes;
+    Value *x = node->operands.at[0], *filter = node->operands.at[1];
+    for (int i = 0; i < a.strides.rank; i++) {
+        if (__builtin_mul_overflow(a.strides.at[i], slice->strides.at[1 + i], &a.strides.at[i]))
+            return NULL;
+        int64_t needed = (slice->shape.at[1 + i] - 1) * a.strides.at[i] +
+                         (extent_of(filter, i) - 1) * a.dilations.at[i] + 1 - a.low.at[i];
+        if (needed < 1)
+            return NULL;
+        a.high.at[i] = MAX(needed - extent_of(x, 1 + i), 0);
+        if (extent_of(x, 1 + i) - needed >= a.strides.at[i])
+            x = build_slice_axis(b, x, 1 + i, 0, needed);
+    }
+    return build(b, &prim_convolution, &a, VALUES(x, filter));
+}
+
 // So the layers before a strided one compute only the places that it reads.
 static bool thin_earlier(Rewriter *r, Node *node) {
     if (!thins_images(node) || !follows_convolution(r, node->operands.at[0], 0))
         return false;
     const Node *maker = node->operands.at[0]->node;
-    Attributes attributes = *maker->attributes;
-    Values operands = values_copy(r->b->program, maker->operands);
     r->b->origin = maker->origin;
     if (maker->primitive == &prim_convolution)
-        for (int i = 0; i < attributes.strides.rank; i++)
-            attributes.strides.at[i] *= node->attributes->strides.at[1 + i];
-    else
-        for (int i = 0; i < operands.count; i++)
-            operands.at[i] = build(r->b, &prim_slice, node->attributes, VALUES(operands.at[i]));
-    return replace_with(node, build(r->b, maker->primitive, &attributes, operands));
+        return replace_with(node, thinned_convolution(r->b, maker, node->attributes));
+    Values operands = values_copy(r->b->program, maker->operands);
+    for (int i = 0; i < operands.count; i++)
+        operands.at[i] = build(r->b, &prim_slice, node->attributes, VALUES(operands.at[i]));
+    return replace_with(node, build(r->b, maker->primitive, maker->attributes, operands));
+}
+
+// A pool's windows may stop short of the last places.
+static bool crop_to_windows(Rewriter *r, Node *node) {
+    const Attributes *a = node->attributes;
+    Value *x = node->operands.at[0];
+    if (element_count(node_result(node)) == 0 || !follows_convolution(r, x, 0))
+        return false;
+    Dims covered = shape_of(x);
+    for (int i = 0; i < a->axes.rank; i++)
+        covered.at[a->axes.at[i]] = (result_shape(node).at[a->axes.at[i]] - 1) * a->strides.at[i] +
+                                    (a->shape.at[i] - 1) * a->dilations.at[i] + 1;
+    if (dims_equal(covered, shape_of(x)))
+        return false;
+    x = build_slice(r->b, x, dims_filled(covered.rank, 0), dims_filled(covered.rank, 1), covered);
+    return replace_with(node, build(r->b, &prim_window, a, VALUES(x)));
 }
 
 bool trim_convolutions(Program *program, Error *error) {
@@ -102,9 +132,10 @@ bool trim_convolutions(Program *program, Error *error) {
         {&prim_convolution, convolution_of_pad},
         {&prim_convolution, strided_points},
         {&prim_slice, thin_earlier},
+        {&prim_window, crop_to_windows},
         {0},
     };
-    static const Rule *const tables[] = {rules, broadcast_rules, NULL};
+    static const Rule *const tables[] = {rules, broadcast_rules, slice_rules, NULL};
     // Two layers that thin one value alike come to share a slice, which is then its only reader.
     return !node_contains(&(Node){.regions = {&program->main, 1}}, &prim_convolution) ||
            (apply_rules(program, (RuleSet){.tables = tables}, error) &&

@@ -114,7 +114,23 @@ def thinned(x, first, second, stride):
     return [tf.nn.conv2d(y, filter, stride, "VALID") for filter in (second, -second)]
 
 
+def cropped(x, filter, stride, padding):
+    """The pool leaves out the last rows and columns of two layers."""
+    for _ in range(2):
+        x = tf.nn.relu(tf.nn.conv2d(x, filter, stride, padding) + filter[0, 0, 0])
+    return tf.nn.max_pool2d(x, 4, 4, "VALID")
+
+
 test_thinned_layers = agreement(
+    *(
+        case(cropped, whole(2, 27, 23, 5), whole(3, 2, 5, 5), stride, padding)
+        for stride, padding in [(1, "SAME"), (2, "VALID"), (1, [[0, 0], [9, 1], [0, 5], [0, 0]])]
+    ),
+    case(
+        lambda x, w: tf.nn.conv2d(x, w, 1, [[0, 0], [5, 0], [0, 0], [0, 0]])[:, :2],
+        whole(1, 3, 3, 2),
+        whole(2, 2, 2, 2),
+    ),
     *(
         case(thinned, whole(2, *image, 5), whole(4, 4, 5, 5), whole(1, 1, 5, 3), stride)
         for image, stride in [((8, 6), 2), ((7, 9), [3, 2]), ((2, 5), [4, 1])]
