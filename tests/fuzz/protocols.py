@@ -20,6 +20,10 @@ def array(*shape, dtype=FLOAT32, data=None):
     return field(8, field(1, dtype) + sizes + field(3, values if data is None else data))
 
 
+def integers(*values):
+    return array(len(values), dtype=INT32, data=np.int32(values).tobytes())
+
+
 def operand(value):
     """A float is a number, a list of one integer is an index, and an integer is a handle."""
     if isinstance(value, float):
@@ -47,10 +51,9 @@ def on_a_matrix(*calls):
     return stream(call("UPLOAD", 10, more=array(2, 3)) + b"".join(calls) + call("FORMAT", 0, [11]))
 
 
-def function(handle, op, *operands):
-    """Its parameter is 30."""
-    parameter = call("PARAMETER", 30, more=array(data=b""))
-    return call("RECORD") + parameter + call("OP", 31, operands, op) + call("RETURN", handle, [31])
+def function(handle, op, *operands, parameters=(30,)):
+    scalars = b"".join(call("PARAMETER", each, more=array(data=b"")) for each in parameters)
+    return call("RECORD") + scalars + call("OP", 31, operands, op) + call("RETURN", handle, [31])
 
 
 SUM = call("OP", 12, [10, KINDS["IMMEDIATE_ALL_AXES"]], "Sum", "keep_dims=false")
@@ -68,6 +71,23 @@ LIBRARY_PROGRAMS = [
     on_a_matrix(
         call("UPLOAD", 12, more=array(1, 4, 4, 1)),
         call("OP", 11, [12], "MaxPool", "ksize=1,2,2,1 strides=1,2,2,1 padding=SAME"),
+    ),
+    on_a_matrix(call("OP", 11, [10], "ShoalArgMax", more=array(1, dtype=INT32))),
+    on_a_matrix(
+        call("OP", 11, [], "ShoalIota", "dtype=float32 axis=1", more=array(2, dtype=INT32))
+    ),
+    on_a_matrix(call("OP", 12, [10], "ShoalTranspose"), call("OP", 11, [10, 12], "ShoalMatMul")),
+    on_a_matrix(call("OP", 11, [10], "ShoalPolynomial", more=array(3))),
+    *(
+        on_a_matrix(
+            function(20, "Maximum", 30, 29, parameters=(30, 29)),
+            call("OP", 11, [10, 0.0], op, "by=function", [20], b"".join(lists)),
+        )
+        for op, lists in [
+            ("ShoalReduce", [integers(1)]),
+            ("ShoalScan", [array(dtype=INT32)]),
+            ("ShoalReduceWindow", [integers(1, 2)] * 2 + [integers(0, 1)] * 2),
+        ]
     ),
     on_a_matrix(call("TRACK"), SUM, call("GRADIENTS", 11, [12, 10]), call("FREE", objects=[12])),
     on_a_matrix(

@@ -95,17 +95,17 @@ def graph_of(case):
 
 
 def add_graphs():
-    """One of tests/ops' cases for each op."""
-    cases = {id(seen[0].case): seen[0].case for seen in sightings().values()}
+    """The first and the last of tests/ops' cases for each op."""
+    cases = {id(seen[i].case): seen[i].case for seen in sightings().values() for i in (0, -1)}
     for number, (graph, batch) in enumerate(map(graph_of, cases.values())):
         if graph.ByteSize() > LARGEST_GRAPH:
             continue
         path = add("graph", graph.SerializeToString())
-        if number % 4 == 0 or graph.library.function:
+        if number % 8 == 0 or graph.library.function:
             add("eager", protocols.eager_requests(graph, batch.feeds))
-        if number % 16 == 0:
+        if number % 32 == 0:
             add("graph", str(graph).encode())
-        if number % 4 == 0:
+        if number % 8 == 0:
             line = [
                 SHOAL,
                 "plan",
@@ -138,6 +138,19 @@ def add_records():
         file = tf.lookup.TextFileInitializer("data", tf.string, 0, tf.int64, 1, delimiter=",")
         return tf.lookup.StaticHashTable(file, -1).lookup(tf.constant(["a"]))
 
+    def slices():
+        names, parts = ["v", "v"], ["4 2 0,1:-", "4 2 1,3:-"]
+        saved = tf.raw_ops.SaveV2(
+            prefix="c",
+            tensor_names=names,
+            shape_and_slices=parts,
+            tensors=[tf.ones([1, 2]), tf.ones([3, 2])],
+        )
+        tf.add_to_collection(tf.GraphKeys.TABLE_INITIALIZERS, saved)
+        tf.raw_ops.RestoreV2(
+            prefix="c", tensor_names=["v"], shape_and_slices=x(), dtypes=["float32"]
+        )
+
     def x():
         return tf.placeholder(tf.string, [1], "x")
 
@@ -155,6 +168,8 @@ def add_records():
         (b"-1.5e3", lambda: tf.strings.to_number(x())),
         (b"12", lambda: tf.strings.to_number(x(), tf.int32)),
         (b"a,1\nb,2\n", vocabulary),
+        (b"4 2 0,2:1,1", slices),
+        (b"a\\1\\0", lambda: tf.strings.regex_replace(["xay"], "(a)", x()[0])),
     ]:
         with tf.Graph().as_default() as graph:
             if isinstance(made := read(), tf.data.Dataset | tf.compat.v2.data.Dataset):
