@@ -1,6 +1,8 @@
 # See target.h. Only a target that has found something is a test.
 add_library(fuzz_support STATIC EXCLUDE_FROM_ALL target.c cluster.c)
 target_link_libraries(fuzz_support PUBLIC shoal_cli shoal_services)
+add_library(fuzz_mutator OBJECT EXCLUDE_FROM_ALL mutator.c)
+target_link_libraries(fuzz_mutator PUBLIC fuzz_support)
 
 file(GLOB targets CONFIGURE_DEPENDS targets/*.c)
 foreach(source ${targets})
@@ -9,7 +11,7 @@ foreach(source ${targets})
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${source})
   target_link_libraries(fuzz_${name} fuzz_support)
   if(SHOAL_FUZZ)
-    target_sources(fuzz_${name} PRIVATE mutator.c)
+    target_link_libraries(fuzz_${name} fuzz_mutator)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   else()
     target_sources(fuzz_${name} PRIVATE replay.c)
