@@ -14,6 +14,7 @@ from serve.conftest import clients, eager_server  # noqa: F401
 from serve.test_datasets import FEATURES, Dataset, example
 
 COUNT, BATCH = 1 << 17, 1024
+SECONDS = 1.5  # after which a slow pipeline is left
 COLUMNS = [0.0] * 8
 
 PIPELINES = {
@@ -24,6 +25,9 @@ PIPELINES = {
     "CsvDataset": lambda: tf.data.experimental.CsvDataset("rows.csv", COLUMNS),
     "lines, map(decode_csv)": lambda: tf.data.TextLineDataset("rows.csv").map(
         lambda line: tf.stack(tf.io.decode_csv(line, COLUMNS))
+    ),
+    "lines, map(split)": lambda: tf.data.TextLineDataset("rows.csv").map(
+        lambda line: tf.strings.split(line, ",")
     ),
     "records, map(parse_single_example)": lambda: tf.data.TFRecordDataset("rows.rec").map(
         lambda record: tf.io.parse_single_example(record, FEATURES)
@@ -49,9 +53,11 @@ def rate(make, pids=()):
     iterator = iter(make().batch(BATCH))
     next(iterator)
     start = cpu_seconds(pids)
-    for _ in range(COUNT // BATCH - 1):
+    deadline, batches = time.monotonic() + SECONDS, 0
+    while batches < COUNT // BATCH - 1 and time.monotonic() < deadline:
         next(iterator)
-    return (COUNT - BATCH) / (cpu_seconds(pids) - start)
+        batches += 1
+    return batches * BATCH / (cpu_seconds(pids) - start)
 
 
 def measure(remote, pids):

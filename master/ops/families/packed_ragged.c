@@ -103,24 +103,26 @@ typedef struct {
     Run *joined;
 } Joining;
 
-static Dims row_shape(const Joining *joining, const Column *values) {
-    return dims_slice(values->shape, !joining->is_flat, values->shape.rank);
+static const Column *values_of(const Joining *joining, int64_t i) {
+    return &joining->each[i]->columns.at[joining->rank];
+}
+
+static Dims row_shape(const Joining *joining, int64_t i) {
+    Dims shape = values_of(joining, i)->shape;
+    return dims_slice(shape, !joining->is_flat, shape.rank);
 }
 
 static bool check_alike(const Joining *joining, DType dtype) {
-    for (int64_t i = 0; i < joining->count; i++) {
-        const Run *own = joining->each[i];
-        bool fits = own->object.kind == OBJECT_RAGGED && own->columns.count == joining->rank + 1;
-        const Column *values = fits ? &own->columns.at[joining->rank] : NULL;
-        if (!op_require(
-                joining->op,
-                values && values->dtype == dtype && (joining->is_flat || values->shape.rank > 0) &&
-                    dims_equal(row_shape(joining, values),
-                               row_shape(joining, &joining->each[0]->columns.at[joining->rank])),
-                "it needs ragged tensors of the given dtype and rank, whose values have one shape"))
-            return false;
-    }
-    return true;
+    bool alike = true;
+    for (int64_t i = 0; alike && i < joining->count; i++)
+        alike = joining->each[i]->object.kind == OBJECT_RAGGED &&
+                joining->each[i]->columns.count == joining->rank + 1 &&
+                values_of(joining, i)->dtype == dtype &&
+                (joining->is_flat || values_of(joining, i)->shape.rank > 0) &&
+                dims_equal(row_shape(joining, i), row_shape(joining, 0));
+    return op_require(
+        joining->op, alike,
+        "it needs ragged tensors of the given dtype and rank, whose rows have one shape");
 }
 
 static int64_t total_rows(const Joining *joining, int level) {
@@ -153,16 +155,13 @@ static void join_splits(const Joining *joining, Dims batch) {
 }
 
 static void join_values(const Joining *joining, DType dtype) {
-    int level = joining->rank;
-    Dims row =
-        joining->count > 0 ? row_shape(joining, &joining->each[0]->columns.at[level]) : NO_DIMS;
+    Dims row = joining->count > 0 ? row_shape(joining, 0) : NO_DIMS;
     char *next = add_column(joining->op, joining->joined, dtype,
-                            dims_join(DIMS(total_rows(joining, level)), row));
+                            dims_join(DIMS(total_rows(joining, joining->rank)), row));
     for (int64_t i = 0; next && i < joining->count; i++) {
-        const Run *own =
-            object_keep(joining->joined->object.arena, joining->each[i]); // its strings
-        next = mempcpy(next, own->columns.at[level].cells,
-                       column_element_bytes(&own->columns.at[level]));
+        object_keep(joining->joined->object.arena, joining->each[i]); // for its strings
+        next = mempcpy(next, values_of(joining, i)->cells,
+                       column_element_bytes(values_of(joining, i)));
     }
 }
 
