@@ -1,5 +1,6 @@
 #include "worker/codegen/arithmetic.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef struct Instruction Instruction;
@@ -85,10 +86,60 @@ static LLVMValueRef divide_integers(const Use *use, LLVMValueRef x, LLVMValueRef
     return operate(use, LLVMSub, x, operate(use, LLVMMul, quotient, y));
 }
 
+static LLVMValueRef apply(const Use *use, const Primitive *primitive, LLVMValueRef x,
+                          LLVMValueRef y) {
+    return code_apply(use->code, primitive, use->from, use->from, (LLVMValueRef[]){x, y});
+}
+
+static LLVMValueRef real(const Use *use, double value) {
+    return code_constant(use->code, use->from, (Scalar){.real = value}, use->lanes);
+}
+
+static LLVMValueRef is_less(const Use *use, LLVMValueRef x, LLVMValueRef y) {
+    return LLVMBuildFCmp(use->builder, LLVMRealOLT, x, y, "");
+}
+
+// Vectors have no remainder of floats. A quotient that the format holds is right or one too large,
+// and a fused multiply-add then leaves no error. Any other lane sends its vector to the C library.
+static LLVMValueRef emit_float_remainder(const Use *use) {
+    LLVMBuilderRef builder = use->builder;
+    LLVMTypeRef type = LLVMTypeOf(use->x[0]);
+    double epsilon = use->from == DTYPE_F32 ? FLT_EPSILON : DBL_EPSILON;
+    double least = (use->from == DTYPE_F32 ? FLT_MIN : DBL_MIN) / epsilon;
+    LLVMValueRef x = apply(use, &prim_abs, use->x[0], NULL),
+                 y = apply(use, &prim_abs, use->x[1], NULL);
+    LLVMValueRef quotient = apply(use, &prim_floor, operate(use, LLVMFDiv, x, y), NULL);
+    LLVMValueRef terms[] = {apply(use, &prim_negate, quotient, NULL), y, x};
+    LLVMValueRef rest = code_call(use->code, "llvm.fma", &type, 1, terms, 3);
+    rest = choose(use, is_less(use, rest, real(use, 0)), operate(use, LLVMFAdd, rest, y), rest);
+    LLVMValueRef quick =
+        code_call(use->code, "llvm.copysign", &type, 1, (LLVMValueRef[]){rest, use->x[0]}, 2);
+    LLVMValueRef exact = operate(use, LLVMAnd, is_less(use, quotient, real(use, 1 / epsilon)),
+                                 operate(use, LLVMAnd, is_less(use, real(use, least), y),
+                                         is_less(use, y, real(use, INFINITY))));
+    LLVMTypeRef flags = LLVMTypeOf(exact);
+    LLVMValueRef all_exact = code_call(use->code, "llvm.vector.reduce.and", &flags, 1, &exact, 1);
+
+    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(builder), NULL};
+    LLVMValueRef function = LLVMGetBasicBlockParent(from[0]);
+    from[1] = LLVMAppendBasicBlockInContext(LLVMGetTypeContext(type), function, "");
+    LLVMBasicBlockRef after = LLVMAppendBasicBlockInContext(LLVMGetTypeContext(type), function, "");
+    LLVMBuildCondBr(builder, all_exact, after, from[1]);
+    LLVMPositionBuilderAtEnd(builder, from[1]);
+    LLVMValueRef slow = choose(use, exact, quick, emit_binary(use));
+    LLVMBuildBr(builder, after);
+    LLVMPositionBuilderAtEnd(builder, after);
+    LLVMValueRef result = LLVMBuildPhi(builder, type, "");
+    LLVMAddIncoming(result, (LLVMValueRef[]){quick, slow}, from, 2);
+    return result;
+}
+
 // The processor traps on a divisor of 0, and of -1 under the lowest integer, so 1 stands in.
 static LLVMValueRef emit_division(const Use *use) {
     if (is_float(use->from))
-        return emit_binary(use);
+        return use->lanes > 1 && use->instruction->primitive == &prim_remainder
+                   ? emit_float_remainder(use)
+                   : emit_binary(use);
     LLVMValueRef y = use->x[1];
     LLVMValueRef minus_one = integer(use, DTYPE_BOOL, 0);
     if (dtype_is(use->from, KIND_SIGNED))

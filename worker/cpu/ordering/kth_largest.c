@@ -9,8 +9,9 @@
 
 enum {
     SHORT = 32,
-    LONGEST_COUNTED = 128,
+    LONGEST_COUNTED = 64,
     LARGEST_SAMPLE = 256,
+    JITTER_BITS = 12,
     MOST_SETBACKS = 3, // after which the range of keys is halved instead
 };
 
@@ -32,13 +33,15 @@ rank_keys(const int32_t *bits, int count, int32_t flip, int best, int worst, int
         keys[i] = key_of_bits(bits[i], flip);
     for (int other = 0; other < count; other++)
         _Pragma("GCC unroll 16") for (int i = 0; i < lanes; i++) above[i] += keys[other] > keys[i];
-    Bounds bounds = {INT32_MAX, INT32_MAX};
+    int32_t low = INT32_MAX, high = INT32_MAX;
     for (int i = 0; i < lanes; i++) {
-        int32_t low = above[i] < worst ? keys[i] : INT32_MAX;
-        int32_t high = above[i] < best ? keys[i] : INT32_MAX;
-        bounds = (Bounds){MIN(bounds.low, low), MIN(bounds.high, high)};
+        int32_t key = keys[i];
+        int32_t within_worst = above[i] < worst ? key : INT32_MAX;
+        int32_t within_best = above[i] < best ? key : INT32_MAX;
+        low = MIN(low, within_worst);
+        high = MIN(high, within_best);
     }
-    return bounds;
+    return (Bounds){low, high};
 }
 
 // The keys of two ranks. Beyond the ends lie the ends of all keys.
@@ -61,7 +64,8 @@ static Bounds sampled_bounds(const int32_t *bits, int64_t count, int32_t flip, i
     uint32_t jitter = (uint32_t)count; // so that no period of the data is the sample's
     for (int i = 0; i < size; i++) {
         jitter = jitter * 1664525 + 1013904223;
-        sample[i] = bits[i * count / size + ((int64_t)(jitter >> 8) * (count / size) >> 24)];
+        sample[i] = bits[((int64_t)i << JITTER_BITS | jitter >> (32 - JITTER_BITS)) * count >>
+                         (JITTER_BITS + __builtin_ctz((unsigned)size))];
     }
     double share = ((double)k - 0.5) / (double)count, rank = share * size + 1;
     double margin = deviations * (sqrt(size * share * (1 - share)) + 0.3);

@@ -13,27 +13,36 @@ enum {
     MOST_LEVELS = 96, // after which the pivots are taken to be bad by design
 };
 
-static inline __attribute__((always_inline)) void place(Entry *to, const Entry *from, int64_t count,
-                                                        int lanes) {
-    Entry own[LONGEST_COUNTED];
+typedef struct {
+    Entry entries[LONGEST_COUNTED];
     int64_t places[LONGEST_COUNTED];
+} Tally;
+
+static inline __attribute__((always_inline)) void tally_lanes(Tally *restrict t, const Entry *from,
+                                                              int64_t count, int lanes) {
     for (int i = 0; i < lanes; i++) {
-        own[i] = from[i];
-        places[i] = 0;
+        t->entries[i] = from[i];
+        t->places[i] = 0;
     }
     for (int64_t other = 0; other < count; other++)
-        _Pragma("GCC unroll 6") for (int i = 0; i < lanes; i++) places[i] += from[other] > own[i];
-    for (int64_t i = 0; i < count; i++)
-        to[places[i]] = own[i];
+        _Pragma("GCC unroll 6") for (int i = 0; i < lanes; i++) t->places[i] +=
+            from[other] > t->entries[i];
 }
 
-VECTORISED static void sort_by_counting(Entry *to, const Entry *from, int64_t count) {
+VECTORISED static void tally(Tally *restrict t, const Entry *from, int64_t count) {
     if (count <= SHORT)
-        place(to, from, count, SHORT);
+        tally_lanes(t, from, count, SHORT);
     else if (count <= 2 * (int64_t)SHORT)
-        place(to, from, count, 2 * SHORT);
+        tally_lanes(t, from, count, 2 * SHORT);
     else
-        place(to, from, count, LONGEST_COUNTED);
+        tally_lanes(t, from, count, LONGEST_COUNTED);
+}
+
+static void sort_by_counting(Entry *to, const Entry *from, int64_t count) {
+    Tally t;
+    tally(&t, from, count);
+    for (int64_t i = 0; i < count; i++)
+        to[t.places[i]] = t.entries[i];
 }
 
 static Entry median(const Entry *x, int64_t stride) {
@@ -55,7 +64,7 @@ static int compare_descending(const void *a, const void *b) {
 }
 
 // `to` is either `from` or `spare`.
-static void sort_range(Entry *to, Entry *from, Entry *spare, int64_t count, int64_t wanted,
+static void sort_range(Entry *to, Entry *from, Entry *spare, int64_t count, Range wanted,
                        int level) {
     if (count <= LONGEST_COUNTED) {
         sort_by_counting(to, from, count);
@@ -64,13 +73,14 @@ static void sort_range(Entry *to, Entry *from, Entry *spare, int64_t count, int6
               compare_descending);
     } else {
         int64_t above = sieve_partition(spare, from, count, choose_pivot(from, count));
-        sort_range(to, spare, from, above, wanted, level + 1);
-        if (wanted > above)
-            sort_range(to + above, spare + above, from + above, count - above, wanted - above,
-                       level + 1);
+        if (wanted.start < above)
+            sort_range(to, spare, from, above, wanted, level + 1);
+        if (wanted.end > above)
+            sort_range(to + above, spare + above, from + above, count - above,
+                       (Range){wanted.start - above, wanted.end - above}, level + 1);
     }
 }
 
-void sort_largest(Entry *entries, Entry *spare, int64_t count, int64_t wanted) {
+void sort_largest(Entry *entries, Entry *spare, int64_t count, Range wanted) {
     sort_range(entries, entries, spare, count, wanted, 0);
 }

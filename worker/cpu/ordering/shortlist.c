@@ -15,6 +15,8 @@ enum {
     SURVEYED = 16 * 1024,   // elements for a floor, which the sieve then finds in cache
     SURVEYED_FOR_EACH = 32, // group, if that is more
     SPARE_CANDIDATES = 256,
+    LEAST_HASHED = 200,
+    SPARE_ROOMS = 4, // for a hash table that is at most a quarter full, or a Ranked list
 };
 
 typedef struct {
@@ -43,15 +45,15 @@ static int64_t room_for(const Node *node) {
     return round_up(most_candidates(node) + 2 * (int64_t)SIEVE_SLACK, LANES);
 }
 
-// Candidates, maxima, and a spare that also holds a table of twice as many or a Ranked list.
+// Candidates, maxima and the spare.
 int64_t shortlist_scratch_bytes(const Node *node) {
-    return (2 + RANKED_FIELDS) * room_for(node) * (int64_t)sizeof(Entry);
+    return (2 + SPARE_ROOMS) * room_for(node) * (int64_t)sizeof(Entry);
 }
 
 // Leaves the last of each key, by hashing.
 static int64_t drop_repeats(Entry *entries, int64_t count, Entry *spare) {
     const uint32_t golden_ratio = 0x9e3779b9;
-    int bits = 64 - __builtin_clzll((uint64_t)count * 2);
+    int bits = MIN(64 - __builtin_clzll((uint64_t)count * 4), 32);
     uint32_t *places = memset(spare, 0, sizeof *places << bits); // each one more than its entry's
     int64_t left = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -66,11 +68,25 @@ static int64_t drop_repeats(Entry *entries, int64_t count, Entry *spare) {
     return left;
 }
 
-// Leaves at most k, in order, and returns how many.
-static int64_t keep_best(const Shortlist *s, Entry *entries, int64_t count) {
-    if (s->distinct && count > 0)
-        count = drop_repeats(entries, count, s->spare);
-    sort_largest(entries, s->spare, count, s->k);
+static int64_t sort_distinct(Entry *entries, int64_t count, Entry *spare) {
+    sort_largest(entries, spare, count, (Range){0, count});
+    int64_t left = MIN(count, 1);
+    for (int64_t i = 1; i < count; i++) {
+        bool is_new = entry_key(entries[i]) != entry_key(entries[i - 1]);
+        entries[left] = entries[i];
+        left += is_new;
+    }
+    return left;
+}
+
+// Puts the best in their places from `first` to k, and returns the number of those up to k.
+static int64_t keep_best(const Shortlist *s, Entry *entries, int64_t count, int64_t first) {
+    if (s->distinct && count <= LEAST_HASHED) {
+        count = sort_distinct(entries, count, s->spare);
+    } else {
+        count = s->distinct ? drop_repeats(entries, count, s->spare) : count;
+        sort_largest(entries, s->spare, count, (Range){first, s->k});
+    }
     return MIN(count, s->k);
 }
 
@@ -105,7 +121,7 @@ static int64_t raise_floor(Shortlist *s, Entry *maxima, int64_t start, int64_t e
     if (count < 3 * groups)
         return end;
     find_maxima(maxima, (int32_t *)s->spare, groups, s->found.row + start, count, s->found.flip);
-    if (keep_best(s, maxima, groups) == s->k)
+    if (keep_best(s, maxima, groups, s->k - 1) == s->k)
         s->found.least = MAX(s->found.least, entry_key(maxima[s->k - 1]));
     return start + count;
 }
@@ -147,7 +163,7 @@ void shortlist_row(const Job *job, const Call *call, const char *row, void *list
         surveyed = raise_floor(&s, maxima, at, columns.end);
     while (at < columns.end && !s.is_closed) {
         at = sieve_candidates(&s.found, at, columns.end, enough);
-        s.found.count = keep_best(&s, entries, s.found.count);
+        s.found.count = keep_best(&s, entries, s.found.count, 0);
         if (s.found.count == s.k)
             require_beyond(&s, entry_key(entries[s.k - 1]));
         if (at >= surveyed)

@@ -52,7 +52,13 @@ VECTORISED static int64_t candidates_plainly(Candidates *c, int64_t at, int64_t 
 
 static bool has_avx512;
 
-__attribute__((constructor)) static void detect_avx512(void) {
+// For each mask of eight lanes: those that are set, and then the others.
+static uint8_t partings[1 << LANES / 2][LANES / 2];
+
+__attribute__((constructor)) static void prepare_avx512(void) {
+    for (size_t mask = 0; mask < G_N_ELEMENTS(partings); mask++)
+        for (int lane = 0, front = 0, back = LANES / 2; lane < LANES / 2; lane++)
+            partings[mask][mask >> lane & 1 ? front++ : --back] = (uint8_t)lane;
     __builtin_cpu_init();
     has_avx512 =
         __builtin_cpu_supports("avx512f") && g_strcmp0(g_getenv("SHOAL_VECTORS"), "avx2") != 0;
@@ -90,8 +96,17 @@ WIDE static Sifted between_widely(int32_t *kept, const int32_t *bits, int64_t co
 }
 
 WIDE static int64_t partition_widely(Entry *to, const Entry *from, int64_t count, Entry pivot) {
-    int64_t front = 0, back = count;
-    for (int64_t i = 0; i < count; i += LANES / 2) {
+    int64_t front = 0, back = count, i = 0;
+    for (; i + LANES <= count; i += LANES / 2) { // while there is room for a vector at each end
+        __m512i x = _mm512_loadu_si512(from + i);
+        __mmask8 above = _mm512_cmpgt_epi64_mask(x, _mm512_set1_epi64(pivot));
+        x = _mm512_permutexvar_epi64(_mm512_cvtepu8_epi64(_mm_loadu_si64(partings[above])), x);
+        _mm512_storeu_si512(to + front, x);
+        _mm512_storeu_si512(to + back - LANES / 2, x);
+        front += __builtin_popcount(above);
+        back -= LANES / 2 - __builtin_popcount(above);
+    }
+    for (; i < count; i += LANES / 2) {
         __mmask8 lanes = (__mmask8)first_lanes(count - i);
         __m512i x = _mm512_maskz_loadu_epi64(lanes, from + i);
         __mmask8 above = _mm512_mask_cmpgt_epi64_mask(lanes, x, _mm512_set1_epi64(pivot));

@@ -12,7 +12,7 @@ enum {
 // A key is a signed integer with the order of a 32-bit element. `flip` is INT32_MAX for the bits of
 // a float and 0 for an integer. The function is its own inverse.
 static inline int32_t key_of_bits(int32_t bits, int32_t flip) {
-    return bits < 0 ? bits ^ flip : bits;
+    return bits ^ (bits >> 31 & flip);
 }
 
 // Likewise, but every NaN has the highest key, and zeros and subnormals have the key 0.

@@ -85,7 +85,7 @@ static void sort_narrow_keys(int64_t *columns, const uint32_t *keys, int64_t wid
                              Entry *entries) {
     for (int64_t i = 0; i < width; i++)
         entries[i] = entry_of((int32_t)(keys[i] ^ INT32_MAX), ~(uint32_t)i);
-    sort_largest(entries, entries + width, width, width);
+    sort_largest(entries, entries + width, width, (Range){0, width});
     for (int64_t i = 0; i < width; i++)
         columns[i] = ~(uint32_t)entries[i];
 }
