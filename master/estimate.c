@@ -3,6 +3,7 @@
 #include "master/compile.h"
 #include "master/partition/cost.h"
 #include "master/partition/moves.h"
+#include "master/partition/solo.h"
 
 #include <math.h>
 
@@ -13,6 +14,14 @@ enum {
     // Once it sends a message of more than one fragment over TCP, Open MPI makes 32 of each size.
     FRAGMENT_BYTES = 128 << 10,
     FRAGMENT_POOL_BYTES = 32 * (FRAGMENT_BYTES + FRAGMENT_BYTES / 2),
+};
+
+// What a loaded program takes, by heap profiles: its nodes and their terms, each kernel's code and
+// arguments, and each transfer's routes.
+enum {
+    NODE_BYTES = 2560,
+    KERNEL_BYTES = 20 << 10,
+    TRANSFER_BYTES = 10 << 10,
 };
 
 typedef struct {
@@ -117,9 +126,7 @@ Estimate estimate_program(const Program *compiled, const Target *target, Estimat
     Estimator e = {target, by_node,
                    (double)footprint_bytes(program_footprint(compiled, target)) / 2};
     add_region(&e, compiled->main, 1, 1);
-    // The master's order, and the agreement that all went well.
-    HopCost word = hop_cost((Type){DTYPE_I64}, layout_partial(COMBINE_MIN), (Layout){0}, target);
-    e.total.seconds += 2 * word.latency;
+    e.total.seconds += runs_solo(compiled, target) ? 0 : sharing_seconds(target);
     return e.total;
 }
 
@@ -181,6 +188,19 @@ static int64_t extra_bytes(const Extras *extras) {
     return (int64_t)MIN(extras->own_bytes + messages, MAX_TENSOR_BYTES);
 }
 
+static int64_t code_bytes(const Region *region) {
+    int64_t bytes = (int64_t)NODE_BYTES * region->nodes.count;
+    for (int n = 0; n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        bytes += node->primitive == &prim_fusion ? KERNEL_BYTES : 0;
+        if (node->primitive->class == CLASS_COLLECTIVE)
+            bytes += (int64_t)TRANSFER_BYTES * node->results.count;
+        for (int r = 0; r < node->regions.count; r++)
+            bytes += code_bytes(node->regions.at[r]);
+    }
+    return bytes;
+}
+
 Footprint program_footprint(const Program *compiled, const Target *target) {
     const Region *main = compiled->main;
     Extras extras = {0};
@@ -189,7 +209,8 @@ Footprint program_footprint(const Program *compiled, const Target *target) {
     Footprint footprint = {
         .working_bytes = compiled->private_bytes + compiled->window_bytes +
                          compiled->block_bytes * target->threads + extra_bytes(&extras),
-        .mpi_bytes = uses_network && extras.has_long_message ? FRAGMENT_POOL_BYTES : 0};
+        .other_bytes =
+            code_bytes(main) + (uses_network && extras.has_long_message ? FRAGMENT_POOL_BYTES : 0)};
     for (int i = 0; i < main->parameters.count + main->results.count; i++) {
         int output = i - main->parameters.count;
         const Value *value = output < 0 ? main->parameters.at[i] : main->results.at[output];

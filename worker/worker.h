@@ -108,6 +108,13 @@ bool workers_relayout(Workers *workers, Handle tensor, Layout layout, Error *err
 // Sends a compiled program to every worker, which generates its kernels and reserves its memory.
 bool workers_load(Workers *workers, const Program *program, Handle *out, Error *error);
 
+enum {
+    MOST_SOLO_BYTES = 1 << 20 // of tensors that the other workers get only when they need them
+};
+
+// Lets rank 0 run a program's steps alone. All of its values must be replicated.
+void workers_allow_solo(Workers *workers, Handle program);
+
 // Runs one step. `inputs` and `outputs` have a handle for each of the program's ports, with that
 // port's type and layout. An output of 0 gets a new tensor. An output that updates an input has
 // that input's handle. After a failure new tensors are gone, and no variable holds anything that

@@ -188,14 +188,13 @@ static Outcome split_data(Search *search) {
     return present_outcome(search, 0);
 }
 
-// Whether nothing is split yet, and all of the work takes less time than any collective would.
-static bool is_too_small(const Search *search) {
+// Of a step that one worker takes alone. INFINITY if a split is given, or it would not fit.
+static double solo_seconds(const Search *search) {
     for (int s = 0; s < search->sites->sites.count; s++)
         if (!splits_equal(search->sites->sites.at[s]->split, (Split){0}))
-            return false;
-    Type word = {DTYPE_F32};
-    HopCost least = hop_cost(word, layout_partial(COMBINE_SUM), (Layout){0}, search->target);
-    return ledger_seconds(search->ledger) < least.latency && excess_bytes(search) == 0;
+            return INFINITY;
+    bool may = search->target->split == SPLIT_AUTO && excess_bytes(search) == 0;
+    return may ? ledger_seconds(search->ledger) : INFINITY;
 }
 
 void choose_splits(Sites *sites, const Target *target) {
@@ -205,11 +204,12 @@ void choose_splits(Sites *sites, const Target *target) {
                      .most_bytes =
                          target->memory_limit > 0 ? (double)target->memory_limit : INFINITY};
     search.most_bytes *= sites->sites.count > MANY_SITES ? CAUTIOUS_SHARE : 1;
-    if (target->split == SPLIT_AUTO && is_too_small(&search))
+    double to_beat = solo_seconds(&search) - sharing_seconds(target);
+    if (to_beat <= 0)
         return;
     search.descent = descent_create(sites, search.ledger, target->workers);
     Outcome best = target->split == SPLIT_DATA ? split_data(&search) : search_all(&search);
-    for (int s = 0; s < sites->sites.count; s++) {
+    for (int s = 0; best.seconds < to_beat && s < sites->sites.count; s++) {
         Site *site = sites->sites.at[s];
         if (!site->is_fixed)
             site->split = choice_split(best.choices[site->model->id], best.columns);

@@ -146,3 +146,8 @@ HopCost hop_cost(Type type, Layout from, Layout to, const Target *target) {
         abroad / rates.at[RATE_NETWORK_BANDWIDTH] + (1 - abroad) / rates.at[RATE_HOST_BANDWIDTH];
     return (HopCost){traffic.bytes, traffic.bytes * each, latency};
 }
+
+double sharing_seconds(const Target *target) {
+    return 2 *
+           hop_cost((Type){DTYPE_I64}, layout_partial(COMBINE_MIN), (Layout){0}, target).latency;
+}

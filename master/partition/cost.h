@@ -54,3 +54,7 @@ typedef struct {
 } HopCost;
 
 HopCost hop_cost(Type type, Layout from, Layout to, const Target *target);
+
+// What it adds to a step that more than one worker takes part: the master's order, and the
+// agreement that all went well.
+double sharing_seconds(const Target *target);

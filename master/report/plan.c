@@ -2,6 +2,7 @@
 
 #include "common/ir/dim_rule.h"
 #include "common/primitives/primitives.h"
+#include "master/partition/solo.h"
 
 enum {
     MOST_OPS_NAMED = 6,
@@ -195,6 +196,7 @@ const Plan *plan_of(const Program *compiled, const Target *target) {
     Lister lister = {plan, compiled, ARENA_ARRAY(arena, Source, compiled->value_count),
                      ARENA_ARRAY(arena, Estimate, compiled->node_count)};
     *plan = (Plan){.target = *target,
+                   .is_solo = runs_solo(compiled, target),
                    .estimate = estimate_program(compiled, target, lister.estimates),
                    .footprint = program_footprint(compiled, target),
                    .inputs = ports_of(arena, &compiled->inputs, &main->parameters),

@@ -56,7 +56,8 @@ typedef struct {
 
 typedef struct {
     Target target;
-    int columns; // of its mesh; 0 if that has one axis
+    int columns;  // of its mesh; 0 if that has one axis
+    bool is_solo; // worker 0 runs it alone
     Estimate estimate;
     Footprint footprint;
     PlanPorts inputs;

@@ -102,12 +102,13 @@ char *plan_to_json(const Plan *plan, bool indented) {
     cJSON_AddNumberToObject(root, "threads", plan->target.threads);
     int mesh[] = {mesh_extent(plan->columns, 0, plan->target.workers), plan->columns};
     cJSON_AddItemToObject(root, "mesh", cJSON_CreateIntArray(mesh, plan->columns > 0 ? 2 : 1));
+    cJSON_AddBoolToObject(root, "alone", plan->is_solo);
     json_add_integer(root, "workers_per_host", target_workers_per_host(&plan->target));
     g_autofree char *rates = rates_text(target_rates(&plan->target));
     json_add_text(root, "rates", rates);
     json_add_integer(root, "memory_limit", plan->target.memory_limit);
     json_add_integer(root, "peak_bytes_per_worker",
-                     footprint_bytes(plan->footprint) + plan->footprint.mpi_bytes);
+                     footprint_bytes(plan->footprint) + plan->footprint.other_bytes);
     cJSON_AddNumberToObject(root, "sent_bytes_per_worker", (double)plan->estimate.sent_bytes);
     cJSON_AddNumberToObject(root, "predicted_step_seconds", plan->estimate.seconds);
     add_ports(root, plan, false);

@@ -51,7 +51,7 @@ static char *totals_text(const Plan *plan) {
     g_autoptr(Table) table = table_create();
     table_add_heading(table, "Predicted for the busiest worker");
     g_autofree char *peak =
-        bytes_text(footprint_bytes(plan->footprint) + plan->footprint.mpi_bytes);
+        bytes_text(footprint_bytes(plan->footprint) + plan->footprint.other_bytes);
     g_autofree char *sent = bytes_text(plan->estimate.sent_bytes);
     double seconds = plan->estimate.seconds;
     g_autofree char *time = seconds < 1 ? g_strdup_printf("%.3f ms", seconds * 1e3)
@@ -78,7 +78,7 @@ char *plan_to_text(const Plan *plan) {
     g_autofree char *mesh =
         plan->columns > 0
             ? g_strdup_printf(", as a %d x %d mesh", workers / plan->columns, plan->columns)
-            : g_strdup("");
+            : g_strdup(plan->is_solo ? ": too small to share, so worker 0 runs it alone" : "");
     table_add_heading(table, "Plan for %d worker%s of %d %s%s%s", workers, workers == 1 ? "" : "s",
                       threads, unit, threads == 1 ? "" : "s", mesh);
     add_ports(table, "Inputs", &plan->inputs, workers);

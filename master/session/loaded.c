@@ -1,6 +1,7 @@
 #include "master/session/loaded.h"
 
 #include "master/optimise/optimise.h"
+#include "master/partition/solo.h"
 #include "master/session/claims.h"
 #include "master/session/fingerprint.h"
 #include "master/session/placing.h"
@@ -73,6 +74,8 @@ static bool compile_and_send(LoadedProgram *loaded, Program *program, Arena *are
     if (!compile_program(program, &runtime->target, NULL, error) ||
         !workers_load(runtime->workers, program, &loaded->handle, error))
         return false;
+    if (runs_solo(program, &runtime->target))
+        workers_allow_solo(runtime->workers, loaded->handle);
     const Region *main = program->main;
     for (int i = 0; i < program->inputs.count; i++)
         if (!add_input(loaded, &program->inputs.at[i], main->parameters.at[i], arena, error))

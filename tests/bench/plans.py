@@ -1,6 +1,6 @@
 """Holds the planner to account on the benchmark's workloads, over shared memory and over TCP.
-Prints a Markdown table: the chosen plan's predicted and measured time and memory, and the times of
-the forced plans."""
+Prints Markdown tables: the chosen plan's predicted and measured time and memory beside the times of
+the forced plans, and then how long it takes to plan a very large model."""
 
 import argparse
 import json
@@ -13,36 +13,40 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench import peer
 from bench.compare import parse_case, print_line
-from bench.engines import TIMEOUT_SECONDS, Case, run_peer_job
-from bench.workloads import TEN, WORKLOADS
-from support.processes import BINARY, Cluster, live_processes
+from bench.engines import TIMEOUT_SECONDS, Case
+from support.processes import BINARY, Cluster, find_ranks
+from support.transformer import giant_step
 
 TIME_ERROR, MEMORY_ERROR = 0.3, 0.1
 NOISE = 0.1  # between two runs of one plan
 MIB = 1 << 20
+MEMORY_NOISE = MIB // 8  # between two runs, from the allocator
+SECONDS_OF_STEPS = 0.06  # in a run
+MOST_PLANNING_SECONDS, MOST_GROWTH = 1, 13  # at ten times the nodes
+
+TUNED = """dense:one dense:middle convolutional:one convolutional:middle mlp:middle transformer:middle
+cg:middle kmeans:middle neighbours:middle topk:middle erf:middle erfc:middle erfinv:middle
+softplus:middle"""
+OTHERS = """dense:500 convolutional:37 mlp:small mlp:64x2048 mlp:2000x256 transformer:3x128x5x64x500
+cg:400x40 kmeans:50001x100x20 neighbours:1x300000x64x10 topk:2x2000000x50 erf:small"""
 
 HEADINGS = ["predicted ms", "measured ms", "data", "never", "predicted MiB", "measured MiB"]
 LEGEND = """
 "data" and "never" are the times of the forced plans, and "same" says that the planner chose that
-one. Memory is the most that the last worker has resident, less its code and what it holds for a
-graph of 16 numbers. "!" marks a time more than 30% from the prediction, a forced plan that is more
-than 10% faster, or memory more than 10% and half a MiB from the prediction."""
+one. Memory is the most that the last worker has resident, less its mapped files and what it holds
+for a graph of 16 numbers. "!" marks a time more than 30% from the prediction, a forced plan that is
+more than 10% faster, or memory more than 10% and 128 KiB from the prediction."""
 
 
-def data_bytes(session, rank):
-    """A worker's resident memory, without mapped files, and with its share of what is shared."""
-    for process in live_processes(session):
-        folder = Path(f"/proc/{process}")
-        try:
-            if f"OMPI_COMM_WORLD_RANK={rank}\0" in (folder / "environ").read_text():
-                sizes = re.findall(
-                    r"Pss_(?:Anon|Shmem): *(\d+)", (folder / "smaps_rollup").read_text()
-                )
-                return 1024 * sum(map(int, sizes))
-        except OSError:
-            pass
-    return 0
+def data_bytes(process):
+    """Resident memory, without mapped files, and with the process's share of what is shared."""
+    try:
+        sizes = Path(f"/proc/{process}/smaps_rollup").read_text()
+    except OSError:
+        return 0
+    return 1024 * sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): *(\d+)", sizes)))
 
 
 @dataclass
@@ -70,106 +74,157 @@ class Bench:
         said = self.shoal("run", *arguments, "--steps", steps, "--time", "--split", split).stderr
         return float(re.search(r"later steps ([0-9.]+) ms", said)[1]) / 1000
 
-    def peak_bytes(self, arguments, seconds):
+    def peak_bytes(self, arguments, steps, split):
         """In a run of its own, with kernels that are cached already, since looking takes time."""
-        steps = 3 + int(0.15 / seconds)
-        line = self.cluster.command(BINARY, ["run", *arguments, "--threads", 1, "--steps", steps])
-        peak = 0
+        flags = ["--threads", 1, "--steps", steps, "--split", split]
+        line = self.cluster.command(BINARY, ["run", *arguments, *flags])
+        peak, last = 0, None
         with subprocess.Popen(line, env=self.environment, start_new_session=True) as job:
             while job.poll() is None:
-                peak = max(peak, data_bytes(job.pid, self.cluster.workers - 1))
-                time.sleep(0.02)
+                last = last or find_ranks(job.pid).get(self.cluster.workers - 1)
+                peak = max(peak, data_bytes(last))
+                time.sleep(0.01)
         return peak
 
 
 def exported(case):
+    """`shoal run`'s arguments."""
     if not (case.folder / "export.json").exists():
         case.folder.mkdir(parents=True, exist_ok=True)
-        run_peer_job("export", case)
-    arguments, _, steps = json.loads((case.folder / "export.json").read_text())
-    return arguments, steps
+        peer.main("export", "cpu", case.workload.name, case.folder, *case.size)
+    return json.loads((case.folder / "export.json").read_text())[0]
 
 
 def cell(value, is_wrong=False):
     return f"{value:.3g}{' !' * is_wrong}"
 
 
-def measure_row(bench, case, idle_bytes, runs):
-    arguments, steps = exported(case)
-    plans = {split: bench.plan(arguments, split) for split in ("auto", "data", "never")}
-    chosen = plans["auto"]
-    distinct = [s for s in plans if s == "auto" or plans[s]["tensors"] != chosen["tensors"]]
-    # Many more steps for one that is short, and fewer for one that is long.
-    steps = max(4, min(20 * steps, int(0.1 / chosen["predicted_step_seconds"])))
-    times = [
-        {split: bench.seconds(arguments, steps, split) for split in distinct} for _ in range(runs)
-    ]
-    fastest = {split: min(run[split] for run in times) for split in distinct}
+def steps_for(plan):
+    return max(4, min(int(SECONDS_OF_STEPS / plan["predicted_step_seconds"]), 20_000))
+
+
+def time_cells(predicted, fastest):
     seconds = fastest["auto"]
-    held = bench.peak_bytes(arguments, seconds) - idle_bytes
-    predicted_seconds, predicted_bytes = (
-        chosen[key] for key in ("predicted_step_seconds", "peak_bytes_per_worker")
-    )
     forced = [
         cell(1000 * fastest[s], fastest[s] < seconds * (1 - NOISE)) if s in fastest else "same"
         for s in ("data", "never")
     ]
-    return [
-        cell(1000 * predicted_seconds),
-        cell(1000 * seconds, abs(predicted_seconds - seconds) > TIME_ERROR * seconds),
-        *forced,
-        cell(predicted_bytes / MIB),
-        cell(held / MIB, abs(predicted_bytes - held) > max(MEMORY_ERROR * held, MIB / 2)),
-    ]
+    is_wrong = abs(predicted - seconds) > TIME_ERROR * seconds
+    return [cell(1000 * predicted), cell(1000 * seconds, is_wrong), *forced]
+
+
+def has_miss(cells):
+    return any("!" in text for text in cells)
+
+
+def measure_row(bench, case, idle_bytes, runs):
+    arguments = exported(case)
+    plans = {split: bench.plan(arguments, split) for split in ("auto", "data", "never")}
+    chosen = plans["auto"]
+    fastest = {
+        split: float("inf")
+        for split, plan in plans.items()
+        if split == "auto" or any(plan[key] != chosen[key] for key in ("tensors", "alone"))
+    }
+    # Whatever else the machine does can only add to a time, so a miss is worth another look.
+    for _ in range(runs):
+        for split, least in fastest.items():
+            fastest[split] = min(least, bench.seconds(arguments, steps_for(plans[split]), split))
+        cells = time_cells(chosen["predicted_step_seconds"], fastest)
+        if not has_miss(cells):
+            break
+    # Worker 0 also holds the master's graph, so the last one does what it would do alone.
+    split = "never" if chosen["alone"] else "auto"
+    held = bench.peak_bytes(arguments, steps_for(plans[split]), split) - idle_bytes
+    predicted = chosen["peak_bytes_per_worker"]
+    is_wrong = abs(predicted - held) > max(MEMORY_ERROR * held, MEMORY_NOISE)
+    return [*cells, cell(predicted / MIB), cell(held / MIB, is_wrong)]
+
+
+def print_headings(first, headings):
+    print_line(first, headings)
+    print_line("-" * 34, ["-" * 12 + ":"] * len(headings))
+
+
+def compare_plans(arguments, folder, environment):
+    def case_of(workload, size):
+        return Case(workload, size, folder / f"{workload.name}-{'x'.join(map(str, size))}")
+
+    idle = exported(case_of(*parse_case("start:16")))
+    wrong = False
+    for over in [arguments.over] if arguments.over else ["memory", "tcp"]:
+        bench = Bench(Cluster(arguments.workers, mpirun=True, tcp=over == "tcp"), environment)
+        print(f"\nOver {over}: {bench.shoal('rates').stdout}")
+        steps = int(SECONDS_OF_STEPS / max(bench.seconds(idle, 100, "never"), 1e-6))
+        idle_bytes = bench.peak_bytes(idle, steps, "never")
+        print_headings("workload", HEADINGS)
+        for case in (case_of(*pair) for pair in arguments.cases):
+            row = measure_row(bench, case, idle_bytes, arguments.runs)
+            print_line(str(case), row)
+            wrong |= has_miss(row)
+    print(LEGEND)
+    return wrong
+
+
+def planning_cost(folder, layers, environment, runs):
+    """The least seconds and MiB of `shoal plan`, from its start to its exit, and the nodes."""
+    graph, flags = giant_step(layers, f"{layers // 6}G")
+    model, definition = folder / "giant.pb", graph.as_graph_def()
+    model.write_bytes(definition.SerializeToString())
+    plan = Cluster().command(BINARY, ["plan", model, "--fetch", "loss", "--json", *flags])
+    # A child of this process would start with all of this one's memory counted as its own.
+    line = ["/usr/bin/time", "--format", "%e %M", *plan]
+    how = {"env": environment, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    costs = [subprocess.run(line, **how, check=True).stderr.split()[-2:] for _ in range(runs)]
+    seconds, kib = min((float(seconds), int(kib)) for seconds, kib in costs)
+    return seconds, kib / 1024, len(definition.node)
+
+
+def time_planning(folder, environment, runs):
+    print("\nPlanning the transformer's training step for 1,024 workers\n")
+    print_headings("layers", ["nodes", "seconds", "MiB"])
+    most, wrong = (MOST_PLANNING_SECONDS, float("inf")), False
+    for layers, tries in (48, runs), (480, 1):
+        *costs, nodes = planning_cost(folder, layers, environment, tries)
+        row = [f"{x:.4g}{' !' * (x > limit)}" for x, limit in zip(costs, most, strict=True)]
+        print_line(str(layers), [str(nodes), *row])
+        most, wrong = [MOST_GROWTH * x for x in costs], wrong or has_miss(row)
+    return wrong
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="tests/bench/run plans", description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", type=parse_case, metavar="NAME[:SIZE]", help="as topk:8x999x5 (all)")
+    add("cases", nargs="*", type=parse_case, metavar="NAME[:SIZE]", help="as topk:8x999x5")
+    add("--only", choices=["steps", "planning"], help="only one of the two parts")
     add("--workers", type=int, default=2, help="of one thread each (%(default)s)")
     add("--over", choices=["memory", "tcp"], help="only one of the two")
-    add("--runs", type=int, default=3, help="of which the fastest counts (%(default)s)")
+    add("--runs", type=int, default=3, help="at most; the fastest counts (%(default)s)")
     add("--keep", type=Path, metavar="DIR", help="leave the graphs here, and use them again")
     arguments = parser.parse_args()
     if arguments.workers < 2 or arguments.runs < 1:
         parser.error("--workers must be at least 2, and --runs at least 1")
-    everything = [(each, None) for each in (WORKLOADS["dense"], WORKLOADS["convolutional"], *TEN)]
+    arguments.only = arguments.only or ("steps" if arguments.cases else None)
     arguments.cases = [
         (workload, size)
-        for workload, chosen in arguments.cases or everything
-        for size in (
-            [chosen] if chosen else filter(None, map(workload.sizes.get, ("one", "middle")))
-        )
+        for workload, chosen in arguments.cases or map(parse_case, f"{TUNED} {OTHERS}".split())
+        for size in ([chosen] if chosen else workload.sizes.values())
     ]
     return arguments
 
 
-def compare_plans(arguments, folder, cache):
-    def case_of(workload, size):
-        return Case(workload, size, folder / f"{workload.name}-{'x'.join(map(str, size))}")
-
-    idle, _ = exported(case_of(WORKLOADS["start"], (16,)))
-    wrong = False
-    for over in [arguments.over] if arguments.over else ["memory", "tcp"]:
-        cluster = Cluster(arguments.workers, mpirun=True, tcp=over == "tcp")
-        bench = Bench(cluster, os.environ | {"XDG_CACHE_HOME": cache})
-        print(f"\nOver {over}: {bench.shoal('rates').stdout}")
-        idle_bytes = bench.peak_bytes(idle, bench.seconds(idle, 100, "auto"))
-        print_line("workload", HEADINGS)
-        print_line("-" * 34, ["-" * 12 + ":"] * len(HEADINGS))
-        for case in (case_of(*pair) for pair in arguments.cases):
-            row = measure_row(bench, case, idle_bytes, arguments.runs)
-            print_line(str(case), row)
-            wrong |= any("!" in text for text in row)
-    print(LEGEND)
-    return wrong
-
-
 def main():
     arguments = parse_arguments()
+    wrong = False
     with tempfile.TemporaryDirectory(prefix="shoal-bench-") as scratch:
-        return compare_plans(arguments, (arguments.keep or Path(scratch)).resolve(), scratch)
+        environment = os.environ | {"XDG_CACHE_HOME": scratch}
+        if arguments.only != "planning":
+            wrong |= compare_plans(
+                arguments, (arguments.keep or Path(scratch)).resolve(), environment
+            )
+        if arguments.only != "steps":
+            wrong |= time_planning(Path(scratch), environment, arguments.runs)
+    return wrong
 
 
 if __name__ == "__main__":

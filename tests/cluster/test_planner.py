@@ -1,10 +1,10 @@
-"""The planner at full size: its own time, models beyond one worker's memory, and measured rates.
-tests/unit/test_search.c checks its choices."""
+"""The planner at full size, work too small to share, models beyond one worker's memory, and
+measured rates. tests/unit/test_search.c checks its choices."""
 
 import os
 import re
-import resource
 import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -12,24 +12,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from support import Cluster, live_processes
-from support.transformer import training_graph
+from support import Cluster, live_processes, serving
+from support.processes import find_ranks
+from support.transformer import giant_step
 
 MIB, GIB = 1 << 20, 1 << 30
 
 
-def plan_transformer(shoal, layers, limit):
-    """The plan for 1,024 workers, and the processor time that making it took."""
-    graph = training_graph(layers, 3456, heads=32, sequences=256, length=512, vocabulary=32000)
-    flags = ["--shape", "tokens=256x512", "--shape", "labels=131072", "--init", "init"]
-    flags += ["--target", "train", "-n", 1024, "--memory-limit", limit]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-    plan = shoal.plan(graph, {}, ["loss"], *flags)
-    return plan, resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
-
-
 def test_seven_billion_parameters_on_1024_workers(shoal):
-    plan, _ = plan_transformer(shoal, 48, "8G")
+    graph, flags = giant_step(48, "8G")
+    plan = shoal.plan(graph, {}, ["loss"], *flags)
     held = [port for port in plan["inputs"] if not re.search("Adam|power", port["name"])]
     parameters = sum(port["bytes"] for port in held if port["kind"] == "variable") / 4
     assert 7e9 < parameters < 7.2e9
@@ -39,11 +31,44 @@ def test_seven_billion_parameters_on_1024_workers(shoal):
     assert ideal * 0.95 < plan["predicted_step_seconds"] < ideal * 1.4
 
 
-@pytest.mark.long
-def test_planning_time_is_linear(shoal):
-    _, shallow = plan_transformer(shoal, 48, "8G")
-    plan, deep = plan_transformer(shoal, 480, "80G")
-    assert plan["peak_bytes_per_worker"] <= 80 * GIB and deep < 13 * shallow
+def test_the_plan_says_when_one_worker_is_alone(shoal):
+    with tf.Graph().as_default() as graph:
+        tf.tanh(tf.compat.v1.placeholder(tf.float32, name="x"), name="y")
+
+    def alone(size, *flags):
+        return shoal.plan(graph, {}, ["y"], "--shape", f"x={size}", "-n", 4, *flags)["alone"]
+
+    assert alone(100) and not alone(10_000_000) and not alone(100, "--split", "never")
+
+
+@pytest.mark.parametrize("window", ["0", "1"])
+def test_small_steps_need_no_other_worker(shoal, window):
+    """They go on while the others are stopped, which later get what they need of the results."""
+    shoal.environment["SHOAL_WINDOW"] = window
+    v1, size = tf.compat.v1, 3_000_000
+    with (
+        serving(shoal, on=Cluster(3)) as server,
+        tf.Graph().as_default(),
+        v1.Session(server.target) as session,
+    ):
+        x, total = v1.placeholder(tf.int32, ()), tf.Variable(0)
+        [counted] = tf.while_loop(lambda i: i < x, lambda i: [i + 1], [0])
+        small, large = total.assign_add(counted), tf.range(size) + total
+        session.run(total.initializer)
+        assert session.run(small, {x: 1}) == 1
+        others = [pid for rank, pid in find_ranks(server.process.pid).items() if rank > 0]
+        assert len(others) == 2
+        try:
+            for pid in others:
+                os.kill(pid, signal.SIGSTOP)
+            options = v1.RunOptions(timeout_in_ms=10_000)
+            assert [session.run(small, {x: 3}, options) for _ in range(3)] == [4, 7, 10]
+        finally:
+            for pid in others:
+                os.kill(pid, signal.SIGCONT)
+        for expected in 10, 12, 14:
+            assert np.array_equal(session.run(large), np.arange(size) + expected)
+            session.run(small, {x: 2})
 
 
 def save_layers(folder, layers, width):

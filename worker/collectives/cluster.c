@@ -72,6 +72,10 @@ void cluster_set_busy(Cluster *cluster, bool busy) {
     watchdog_set_busy(cluster->watchdog, busy);
 }
 
+void cluster_set_alone(Cluster *cluster, bool alone) {
+    cluster->alone = alone;
+}
+
 void cluster_progress(Cluster *cluster, const char *node) {
     watchdog_progress(cluster->watchdog, node);
 }
@@ -105,7 +109,7 @@ int cluster_count_equal(Cluster *cluster, int64_t value) {
 }
 
 bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error) {
-    if (cluster_size(cluster) == 1)
+    if (cluster_size(cluster) == 1 || cluster->alone)
         return ok;
     int rank = cluster_rank(cluster);
     int64_t pair[2] = {ok ? INT64_MAX : rank, choice && rank == 0 ? *choice : INT64_MAX};
@@ -121,7 +125,7 @@ bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error) {
 
 void cluster_broadcast(Cluster *cluster, void *data, int64_t bytes) {
     const Host *host = &cluster->host;
-    if (cluster_size(cluster) == 1 || bytes == 0)
+    if (cluster_size(cluster) == 1 || cluster->alone || bytes == 0)
         return;
     if (bytes > MAILBOX_BYTES) {
         messages_broadcast(cluster, data, bytes);

@@ -75,6 +75,9 @@ bool cluster_is_cancelled(const Cluster *cluster);
 // If `choice` is not NULL, all ranks get rank 0's in the same round.
 bool cluster_agree(Cluster *cluster, bool ok, int64_t *choice, Error *error);
 
+// While rank 0 is alone, its agreements and broadcasts involve nobody else.
+void cluster_set_alone(Cluster *cluster, bool alone);
+
 // The least of all ranks' values.
 int64_t cluster_minimum(Cluster *cluster, int64_t value);
 

@@ -35,6 +35,7 @@ struct Cluster {
     int local_size;
     bool crowded;
     bool busy;
+    bool alone;
     _Atomic bool cancelled;
     int64_t chunk_bytes;
     int64_t buffer_bytes;

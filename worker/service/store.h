@@ -1,11 +1,19 @@
 // The tensors and programs that one worker holds, by handle, within its memory limit. Every worker
-// has the same handles, types and layouts. Nothing here communicates.
+// has the same handles, types and layouts, but for what the master has made alone. Nothing here
+// communicates.
 #pragma once
 
 #include "worker/execute/pause.h"
 #include "worker/worker.h"
 
 typedef struct Loan Loan;
+
+// What the other workers have of one of the master's tensors; see solo.h.
+typedef enum {
+    COPIES_CURRENT,
+    COPIES_OLD,
+    COPIES_NONE,
+} Copies;
 
 // This worker's part of a tensor.
 typedef struct {
@@ -16,6 +24,8 @@ typedef struct {
     uint64_t written_in_step; // the latest step that had it as an output
     int written_as_output;
     Loan *loan; // NULL unless its data has been lent since it was last written
+    Copies copies;
+    Handle solo_maker; // the program that wrote it last, if the copies are not current
 } Shard;
 
 typedef struct {
@@ -23,6 +33,7 @@ typedef struct {
     int *updated_inputs; // for each output, as program_updated_input
     void **inputs;       // the buffers of the step under way
     void **outputs;
+    bool is_solo; // on the master
 } Loaded;
 
 typedef struct {

@@ -7,8 +7,8 @@
 #include "common/ir/text.h"
 #include "worker/collectives/watchdog.h"
 #include "worker/cpu/cores.h"
-#include "worker/service/obey.h"
 #include "worker/service/observe.h"
+#include "worker/service/solo.h"
 
 #include <stdlib.h>
 
@@ -43,12 +43,6 @@ static void free_workers(Workers *workers) {
 static void publish_status(Workers *workers) {
     StoreStatus status = store_status(workers->store);
     observer_update(workers->observer, &status);
-}
-
-static bool carry_out(Workers *workers, const Order *order, void *whole, Error *error) {
-    bool ok = obey(workers->store, order, whole, error);
-    publish_status(workers);
-    return ok;
 }
 
 int workers_launched_rank(void) {
@@ -160,10 +154,12 @@ void workers_serve(Workers *workers) {
     while (!workers->released) {
         const Order *order = channel_receive(workers->channel);
         Error error; // the master gets the same one
-        if (order->kind == SHOAL__ORDER__KIND__STOP)
-            workers->released = true;
-        else
-            carry_out(workers, order, NULL, &error);
+        workers->released = order->kind == SHOAL__ORDER__KIND__STOP;
+        if (workers->released)
+            break;
+        workers->recorder->step = order->steps;
+        obey(workers->store, order, NULL, &error);
+        publish_status(workers);
     }
 }
 
@@ -183,9 +179,17 @@ void workers_stop(Workers *workers) {
     free_workers(workers);
 }
 
-static bool give(Workers *workers, const Order *order, void *whole, Error *error) {
-    channel_send(workers->channel, order);
-    return carry_out(workers, order, whole, error);
+static bool give_as(Workers *workers, Order *order, bool solo, void *whole, Error *error) {
+    Store *store = workers->store;
+    bool ok =
+        solo ? solo_obey(store, order, whole, error)
+             : solo_send(store, workers->channel, order, error) && obey(store, order, whole, error);
+    publish_status(workers);
+    return ok;
+}
+
+static bool give(Workers *workers, Order *order, void *whole, Error *error) {
+    return give_as(workers, order, solo_suits(workers->store, order), whole, error);
 }
 
 // Gives an order that makes something, under a new handle.
@@ -291,9 +295,8 @@ const Tensor *workers_get(Workers *workers, Handle tensor, Dims shape, Arena *ar
     Order order = order_for(SHOAL__ORDER__KIND__GET, tensor);
     order_set_shape(&order, &shape);
     // The master holds all of a replicated tensor, so the others need not wake.
-    if (shard->layout.kind != LAYOUT_REPLICATED)
-        channel_send(workers->channel, &order);
-    return obey(workers->store, &order, result->data, error) ? result : NULL;
+    bool solo = shard->layout.kind == LAYOUT_REPLICATED;
+    return give_as(workers, &order, solo, result->data, error) ? result : NULL;
 }
 
 bool workers_write_npy(Workers *workers, Handle tensor, Dims shape, const char *path,
@@ -317,6 +320,11 @@ bool workers_load(Workers *workers, const Program *program, Handle *out, Error *
     Order order = order_for(SHOAL__ORDER__KIND__LOAD, 0);
     order.text = text;
     return commission(workers, &order, NULL, out, error);
+}
+
+void workers_allow_solo(Workers *workers, Handle program) {
+    Error error;
+    store_program(workers->store, program, &error)->is_solo = true;
 }
 
 // Ignores zeros.
@@ -347,10 +355,11 @@ const Pauses *workers_allow_pauses(Workers *workers, const Pauses *pauses) {
 
 static bool run_to_the_end(Workers *workers, Order *order, Error *error) {
     const Pauses *pauses = workers->recorder->tracing ? NULL : workers->pauses;
+    bool solo = solo_suits(workers->store, order);
     for (int64_t step = workers_steps(workers) + 1;; order->resumes = step) {
         executor_watch(workers->store->executor, pauses ? pauses->is_wanted : NULL,
                        pauses ? pauses->context : NULL);
-        bool ok = give(workers, order, NULL, error);
+        bool ok = give_as(workers, order, solo, NULL, error);
         if (!pauses || !store_find_pause(workers->store, step))
             return ok;
         pauses->spend(pauses->context);

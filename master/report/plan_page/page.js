@@ -75,8 +75,9 @@ let chosen = null;
 
 function drawTotals() {
   const mesh = plan.mesh.length > 1 ? `, as a ${plan.mesh.join(" × ")} mesh` : "";
+  const how = plan.alone ? ": too small to share, so worker 0 runs it alone" : mesh;
   document.title = byId("title").textContent =
-    `Plan for ${counted(plan.workers, "worker")} of ${counted(plan.threads, "thread")}${mesh}`;
+    `Plan for ${counted(plan.workers, "worker")} of ${counted(plan.threads, "thread")}${how}`;
   const collectives = work.filter((node) => node.role === "collective");
   const held = total(plan.inputs, (port) => port.bytes_per_worker);
   const limit = plan.memory_limit ? `; the limit is ${bytesText(plan.memory_limit)}` : "";
