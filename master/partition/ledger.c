@@ -290,6 +290,10 @@ double ledger_total(const Ledger *ledger) {
     return ledger->total;
 }
 
+double ledger_link_total(const Ledger *ledger, const Link *link) {
+    return ledger->accounts[link->id].total;
+}
+
 double ledger_seconds(const Ledger *ledger) {
     double seconds = 0;
     for (int s = 0; s < ledger->sites->sites.count; s++)

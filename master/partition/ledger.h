@@ -36,3 +36,6 @@ void ledger_cancel_rent(Ledger *ledger);
 
 // A measure of the time that has gone into pricing, which is the same on every run.
 int64_t ledger_effort(const Ledger *ledger);
+
+// A link's part of the total. It depends only on the sites at its ends.
+double ledger_link_total(const Ledger *ledger, const Link *link);

@@ -16,10 +16,11 @@ enum {
     PRODUCT_ROWS_PER_THREAD = 384,
     SWEPT_ELEMENTS = 12 << 20, // read and then written, which is more than a cache holds
     GATHERED_ELEMENTS = 1 << 20,
-    LEAST_MEMORY_LIMIT = 512 << 20, // under which measuring might itself go beyond it
+    LEAST_MEMORY_LIMIT = 512 << 20, // under which even what measuring leaves behind would count
 };
 
 static const double SECONDS_FOR_EACH = 0.01;
+static const double BRIEF_SECONDS_FOR_EACH = 0.001;
 // A master that has less of its processor than this, while it computes, shares it with other work.
 static const double UNDISTURBED = 0.6;
 
@@ -27,6 +28,7 @@ typedef struct {
     Workers *workers;
     Target target;
     Error *error;
+    bool is_brief;
     bool failed;
     double elapsed;   // in steps
     double processor; // the master's time among that
@@ -45,7 +47,8 @@ static double fastest_step(Gauge *gauge, Handle program, Handle input, Handle *o
     gauge->processor -= seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (int step = 0; step < MOST_STEPS && !gauge->failed; step++) {
         double before = seconds_on(CLOCK_MONOTONIC);
-        if (step >= FEWEST_STEPS && before - start > SECONDS_FOR_EACH)
+        if (step >= FEWEST_STEPS &&
+            before - start > (gauge->is_brief ? BRIEF_SECONDS_FOR_EACH : SECONDS_FOR_EACH))
             break;
         gauge->failed = !workers_run(gauge->workers, program, &input, output, gauge->error);
         double seconds = seconds_on(CLOCK_MONOTONIC) - before;
@@ -110,9 +113,9 @@ static void gauge_wires(Gauge *gauge, Rates *rates) {
         gauge_wire(gauge, between, RATE_NETWORK_LATENCY, RATE_NETWORK_BANDWIDTH, rates);
 }
 
-bool gauge_rates(Workers *workers, const Target *target, Rates *rates, bool *was_busy,
-                 Error *error) {
-    Gauge gauge = {workers, *target, error};
+// A job should not wait for much memory to be touched, so a brief measurement leaves that rate out.
+static bool measure(Gauge gauge, Rates *rates, bool *was_busy) {
+    const Target *target = &gauge.target;
     gauge.target.split = SPLIT_NEVER;
     gauge.target.reproducible = false;
     gauge.target.rates = (Rates){0};
@@ -124,13 +127,19 @@ bool gauge_rates(Workers *workers, const Target *target, Rates *rates, bool *was
                         PRODUCT_DEPTH, PRODUCT_DEPTH);
     rates->at[RATE_FLOPS] = 2.0 * (double)rows * PRODUCT_DEPTH * PRODUCT_DEPTH / target->threads /
                             step_seconds(&gauge, DIMS(rows, PRODUCT_DEPTH), (Layout){0}, product);
-    rates->at[RATE_MEMORY] =
-        2.0 * SWEPT_ELEMENTS * sizeof(float) / target->threads /
-        step_seconds(&gauge, DIMS(SWEPT_ELEMENTS), (Layout){0}, "%y = negate %x");
+    if (!gauge.is_brief)
+        rates->at[RATE_MEMORY] =
+            2.0 * SWEPT_ELEMENTS * sizeof(float) / target->threads /
+            step_seconds(&gauge, DIMS(SWEPT_ELEMENTS), (Layout){0}, "%y = negate %x");
     *was_busy = gauge.processor < UNDISTURBED * gauge.elapsed;
     gauge_wires(&gauge, rates);
-    workers_trim(workers);
-    return !gauge.failed || FAIL_IN(error, "measuring the cluster");
+    workers_trim(gauge.workers);
+    return !gauge.failed || FAIL_IN(gauge.error, "measuring the cluster");
+}
+
+bool gauge_rates(Workers *workers, const Target *target, Rates *rates, bool *was_busy,
+                 Error *error) {
+    return measure((Gauge){workers, *target, error}, rates, was_busy);
 }
 
 // It names no host, since a scheduler gives each run of a job other ones.
@@ -183,7 +192,7 @@ static void measure_once(Workers *workers, const Target *target) {
     bool was_busy = false;
     Error ignored;
     if (make_folder_for(path, &ignored) &&
-        gauge_rates(workers, target, &rates, &was_busy, &ignored) &&
+        measure((Gauge){workers, *target, &ignored, .is_brief = true}, &rates, &was_busy) &&
         write_rates(draft, was_busy ? (Rates){0} : rates, &ignored) && link(draft, path) != 0)
         g_debug("another job has kept its rates in %s", path);
     g_unlink(draft);

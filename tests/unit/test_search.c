@@ -105,7 +105,20 @@ typedef struct {
     double best;
 } Exhaustion;
 
-// It passes over a choice only if the sites' own times so far are above the best already.
+// Of the links whose ends have all been chosen once this site has.
+static double links_closed_by(const Exhaustion *e, int at) {
+    double seconds = 0;
+    for (int l = 0; l < e->sites->links.count; l++) {
+        const Link *link = e->sites->links.at[l];
+        int last = link->source.site->id;
+        for (int r = 0; r < link->readers.count; r++)
+            last = MAX(last, link->readers.at[r].site->id);
+        seconds += last == at ? ledger_link_total(e->ledger, link) : 0;
+    }
+    return seconds;
+}
+
+// It passes over a choice only if what has been chosen so far takes longer than the best already.
 static void exhaust(Exhaustion *e, int at, double seconds) {
     if (seconds >= e->best)
         return;
@@ -116,7 +129,7 @@ static void exhaust(Exhaustion *e, int at, double seconds) {
     }
     for (int i = 0; i < e->quotes[at].count; i++) {
         ledger_set(e->ledger, e->sites->sites.at[at], e->quotes[at].at[i]);
-        exhaust(e, at + 1, seconds + e->quotes[at].at[i]->seconds);
+        exhaust(e, at + 1, seconds + e->quotes[at].at[i]->seconds + links_closed_by(e, at));
     }
 }
 
