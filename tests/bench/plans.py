@@ -26,9 +26,9 @@ MEMORY_NOISE = MIB // 8  # between two runs, from the allocator
 SECONDS_OF_STEPS = 0.06  # in a run
 MOST_PLANNING_SECONDS, MOST_GROWTH = 1, 13  # at ten times the nodes
 
-TUNED = """dense:one dense:middle convolutional:one convolutional:middle mlp:middle transformer:middle
-cg:middle kmeans:middle neighbours:middle topk:middle erf:middle erfc:middle erfinv:middle
-softplus:middle"""
+TUNED = """dense:one dense:middle convolutional:one convolutional:middle mlp:middle
+transformer:middle cg:middle kmeans:middle neighbours:middle topk:middle erf:middle erfc:middle
+erfinv:middle softplus:middle"""
 OTHERS = """dense:500 convolutional:37 mlp:small mlp:64x2048 mlp:2000x256 transformer:3x128x5x64x500
 cg:400x40 kmeans:50001x100x20 neighbours:1x300000x64x10 topk:2x2000000x50 erf:small"""
 
@@ -91,7 +91,7 @@ def exported(case):
     """`shoal run`'s arguments."""
     if not (case.folder / "export.json").exists():
         case.folder.mkdir(parents=True, exist_ok=True)
-        peer.main("export", "cpu", case.workload.name, case.folder, *case.size)
+        peer.export("export", "cpu", case.workload.name, case.folder, *case.size)
     return json.loads((case.folder / "export.json").read_text())[0]
 
 

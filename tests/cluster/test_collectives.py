@@ -47,7 +47,7 @@ def test_a_product_split_along_its_summed_axis(shoal, random, workers, tcp):
 
 
 def test_columns_and_then_rows_with_panels(shoal, random):
-    """Each worker's part of the second product starts at another depth, and is packed from there."""
+    """Each worker's part of the second product is packed from another depth."""
 
     def layers(x, u, v):
         return tf.nn.relu(x @ u) @ v
