@@ -56,6 +56,9 @@ bool workers_stop_is_asked(void);
 // the timeout, by anything but its standard output or error, the job ends.
 void workers_expect_progress(bool expects);
 
+// Watches a process that has no workers in the same way, until the arena is freed.
+void workers_watch_alone(const WorkerOptions *options, Arena *arena);
+
 // What a rank sees of a file that all should see alike.
 typedef struct {
     const char *role; // such as "the model"

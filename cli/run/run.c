@@ -36,6 +36,7 @@ bool run_check(const Options *options, Error *error) {
         return true;
     // An arena of its own, so that the launcher does not hold the model while the job runs.
     g_autoptr(Arena) arena = arena_create();
+    workers_watch_alone(&options->worker, arena);
     Options local = *options;
     local.arena = arena;
     Job job;

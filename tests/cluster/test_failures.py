@@ -157,6 +157,14 @@ def test_a_master_that_is_blocked_between_steps(shoal):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("on", [Cluster(), THREE, Cluster(2, mpirun=True)], ids=str)
+def test_a_model_that_never_comes(shoal, on):
+    os.mkfifo(shoal.folder / "model.pb")
+    result = shoal.attempt("model.pb", {}, ["y"], "--timeout", 0.5, on=on, timeout=20)
+    assert result.status == 1 and "has waited for a file for 0.5 s" in result.stderr
+
+
+@pytest.mark.long
 def test_a_slow_reader_of_the_output_is_no_fault(shoal):
     traced = trace(tf.square, np.ones((64, 1000), "f"))
     line = [BINARY, "run", *shoal.arguments(traced.graph, traced.feeds, traced.fetches)]

@@ -126,6 +126,13 @@ void workers_expect_progress(bool expects) {
     watchdog_expect_progress(expects);
 }
 
+void workers_watch_alone(const WorkerOptions *options, Arena *arena) {
+    Watchdog *watchdog = watchdog_create(options->timeout_seconds, 0);
+    watchdog_begin(watchdog, 1);
+    watchdog_expect_progress(true);
+    arena_adopt(arena, watchdog, (GDestroyNotify)watchdog_free);
+}
+
 bool workers_stop_is_asked(void) {
     return watchdog_stop_is_asked();
 }
