@@ -26,7 +26,7 @@ int find_word(const char *list, const char *name, Word *word) {
     for (int position = 0; *(list += strspn(list, " ")); position++, list = strchrnul(list, ' ')) {
         const char *own = list + (*list == '&');
         if (*own == *name && strncmp(own, name, length) == 0 && strchr(" *=", own[length]))
-            return next_word(&list, word), position;
+            return next_word(&list, word) ? position : -1;
     }
     return -1;
 }

@@ -19,7 +19,8 @@ typedef signed char Lanes __attribute__((vector_size(16)));
 typedef struct {
     Bytes text;
     size_t block_end;
-    uint64_t found; // a bit for each place in that block that has not been given
+    uint64_t found;  // a bit for each place in that block that has not been given
+    uint64_t firsts; // and for each that has the first needle
     const Lanes *needles;
 } Finder;
 
@@ -44,37 +45,57 @@ static inline uint64_t lane_bits(Lanes truths) {
 #endif
 }
 
-static inline uint64_t search_block(const char *block, const Lanes *needles) {
-    uint64_t found = 0;
+G_ALWAYS_INLINE static inline void search_block(Finder *finder, const char *block) {
+    const Lanes *needles = finder->needles;
+    finder->found = finder->firsts = 0;
 #pragma GCC unroll 4
     for (size_t at = 0; at < FINDER_BLOCK; at += sizeof(Lanes)) {
         Lanes lanes;
         memcpy(&lanes, block + at, sizeof lanes);
-        found |= lane_bits((Lanes)((lanes == needles[0]) | (lanes == needles[1]) |
-                                   (lanes == needles[2]) | (lanes == needles[3])))
-                 << at;
+        Lanes first = (Lanes)(lanes == needles[0]);
+        Lanes other =
+            (Lanes)((lanes == needles[1]) | (lanes == needles[2]) | (lanes == needles[3]));
+        finder->firsts |= lane_bits(first) << at;
+        finder->found |= lane_bits(first | other) << at;
     }
-    return found;
+}
+
+// False at the text's end.
+G_ALWAYS_INLINE static inline bool finder_next_block(Finder *finder) {
+    Bytes text = finder->text;
+    size_t at = finder->block_end;
+    if (at + FINDER_BLOCK <= text.length) {
+        search_block(finder, text.data + at);
+    } else if (at < text.length) {
+        char last[FINDER_BLOCK] = {0};
+        search_block(finder, memcpy(last, text.data + at, text.length - at));
+        finder->found &= (UINT64_C(1) << (text.length - at)) - 1;
+    } else {
+        finder->found = 0;
+        return false;
+    }
+    finder->block_end += FINDER_BLOCK;
+    return true;
 }
 
 // The next place that has a needle, or else the text's length.
 G_ALWAYS_INLINE static inline size_t finder_next(Finder *finder) {
-    for (Bytes text = finder->text; !finder->found; finder->block_end += FINDER_BLOCK) {
-        size_t at = finder->block_end;
-        if (at >= text.length)
-            return text.length;
-        if (at + FINDER_BLOCK <= text.length) {
-            finder->found = search_block(text.data + at, finder->needles);
-        } else {
-            char last[FINDER_BLOCK] = {0};
-            memcpy(last, text.data + at, text.length - at);
-            finder->found =
-                search_block(last, finder->needles) & ((UINT64_C(1) << (text.length - at)) - 1);
-        }
-    }
+    while (!finder->found)
+        if (!finder_next_block(finder))
+            return finder->text.length;
     size_t place = finder->block_end - FINDER_BLOCK + (size_t)__builtin_ctzll(finder->found);
     finder->found &= finder->found - 1;
     return place;
+}
+
+// Likewise for the first needle, passing over the others.
+G_ALWAYS_INLINE static inline size_t finder_next_first(Finder *finder) {
+    while (!(finder->found & finder->firsts))
+        if (!finder_next_block(finder))
+            return finder->text.length;
+    int bit = __builtin_ctzll(finder->found & finder->firsts);
+    finder->found &= ~UINT64_C(1) << bit;
+    return finder->block_end - FINDER_BLOCK + (size_t)bit;
 }
 
 // Passes over the needles before that place.

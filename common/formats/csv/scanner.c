@@ -54,7 +54,7 @@ static bool is_boundary(char byte, Punctuation punctuation) {
 }
 
 // The first from that place on, or else the text's length.
-static inline size_t find_quote(Bytes text, size_t from) {
+static size_t find_quote(Bytes text, size_t from) {
     const char *quote = memchr(text.data + from, '"', text.length - from);
     return quote ? (size_t)(quote - text.data) : text.length;
 }
@@ -161,10 +161,9 @@ static int read_plain_cells(Scanner *scanner, Bytes *cells, int most) {
         if (cell.length > 0) {
             if ((unsigned char)text.data[start] <= ' ' || (unsigned char)text.data[end - 1] <= ' ')
                 break;
-        } else if (is_quote_at(scanner, start)) {
-            size_t closing = find_quote(text, start + 1);
+        } else if (text.data[start] == '"' && delimiter != '"') {
+            size_t closing = finder_next_first(&ahead);
             cell = (Bytes){cell.data + 1, closing - start - 1};
-            finder_skip_to(&ahead, closing + 1);
             end = finder_next(&ahead);
             if (end != closing + 1 || end + 1 >= text.length)
                 break;

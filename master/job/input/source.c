@@ -84,8 +84,17 @@ static void *copy_rows(const Source *source, int input, int64_t rows, Arena *are
     }
     if (dtype != DTYPE_NONE)
         return room->data;
-    Strings *kept = strings_copy(arena, &(Strings){DIMS(rows * elements), room->data}, error);
-    return kept ? kept->at : NULL;
+    Bytes *strings = room->data;
+    size_t bytes = 1;
+    for (int64_t i = 0; i < rows * elements; i++)
+        bytes += strings[i].length;
+    char *text = g_try_malloc(bytes); // a large tensor would get fresh pages for every batch
+    arena_adopt(arena, text, g_free);
+    if (!text)
+        error_set(error, ERROR_EXHAUSTED, "there is no memory for the batch's strings");
+    for (int64_t i = 0; text && i < rows * elements; text += strings[i++].length)
+        strings[i] = (Bytes){text, bytes_put(text, strings[i])};
+    return text ? strings : NULL;
 }
 
 // How many rows, up to those wanted, now wait in every stream.
