@@ -17,7 +17,7 @@ from bench.engines import EngineError
 from bench.residents import peer
 
 REPEATS = 3
-SAMPLED_SECONDS = 0.6
+SAMPLED_SECONDS = 0.4
 # Freed memory goes back at once, so that TensorFlow is charged only for what it uses.
 THRIFTY = {"MALLOC_MMAP_MAX_": "65536", "MALLOC_MMAP_THRESHOLD_": "65536", "GLIBC_TUNABLES": ""}
 
@@ -80,17 +80,17 @@ def session_bytes(session):
 
 
 def steady_bytes(shoal, case):
-    """A later step allocates nothing, so samples from the second half of a run find its peak."""
-    steps = 4 + int(SAMPLED_SECONDS / max(shoal.turn(case, 3), 1e-6))
+    """A later step allocates nothing, so samples from the end of a run find its peak."""
+    steps = 4 + int(2 * SAMPLED_SECONDS / max(shoal.turn(case, 20), 1e-6))
     arguments, _, _ = json.loads((case.folder / "export.json").read_text())
     line, samples = shoal.command(case, arguments, steps), []
     with subprocess.Popen(line, stderr=subprocess.DEVNULL, start_new_session=True) as job:
         while job.poll() is None:
-            samples.append(session_bytes(job.pid))
+            samples.append((time.perf_counter(), session_bytes(job.pid)))
             time.sleep(0.01)
     if job.returncode != 0:
         raise EngineError(f"exit status {job.returncode}")
-    return max(samples[len(samples) // 2 :])
+    return max(size for moment, size in samples if moment >= samples[-1][0] - SAMPLED_SECONDS)
 
 
 def shoal_memory(shoal, case, idle):

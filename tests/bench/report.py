@@ -210,7 +210,7 @@ def print_verdict(rows, costs, table):
             cells = [verdict_cell(bound, summarise, figures(name)) for name in runs + others]
             print_cells(words, f"{'≤' if summarise is max else '≥'} {bound:.2g}", *cells)
     print()
-    for name in runs + others:
+    for name in runs + others if rows else []:
         lost = [row for row in rows if (row.speedup(name) or 1) < 1 - NOISE]
         listed = ", ".join(f"{row.label} ({row.speedup(name):.2f})" for row in lost)
         print_text(f"Rows that {name} loses by more than the noise: {listed or 'none'}.", True)
