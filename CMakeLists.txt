@@ -70,7 +70,7 @@ endfunction()
 
 shoal_layer(common shoal_protos PkgConfig::GLIB PkgConfig::XXHASH PkgConfig::ISAL
             PkgConfig::ZLIB ${CSV_LIBRARY} stdc++ m)
-shoal_layer(worker shoal_common PkgConfig::MPI llvm onednn Threads::Threads)
+shoal_layer(worker shoal_common PkgConfig::MPI llvm Threads::Threads)
 shoal_layer(master shoal_common shoal_worker PkgConfig::CJSON PkgConfig::PCRE2 PkgConfig::SODIUM
             ${FARMHASH_LIBRARY})
 shoal_layer(cli shoal_master)

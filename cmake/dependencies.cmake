@@ -9,11 +9,6 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
 
-# oneDNN's threads are OpenMP's, which the pool turns off.
-find_library(ONEDNN_LIBRARY dnnl REQUIRED)
-add_library(onednn INTERFACE)
-target_link_libraries(onednn INTERFACE ${ONEDNN_LIBRARY} gomp)
-
 # LLVM is linked statically: loading its shared library would take longer than a small job.
 function(ask_llvm variable)
   execute_process(COMMAND ${LLVM_CONFIG} --link-static ${ARGN} OUTPUT_VARIABLE answer

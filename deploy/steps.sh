@@ -8,7 +8,6 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 BUILD_PACKAGES=(
     cmake g++ gcc ninja-build pkg-config
     libcjson-dev libcsv-dev libglib2.0-dev libxxhash-dev
-    libdnnl-dev
     libfarmhash-dev libisal-dev libpcre2-dev libsodium-dev
     libopenmpi-dev openmpi-bin
     libgrpc-dev libprotobuf-c-dev protobuf-c-compiler

@@ -50,14 +50,11 @@ bool compile_program(Program *program, const Target *target, const CompileObserv
 // What a worker holds while it runs a compiled program.
 typedef struct {
     int64_t port_bytes;    // its inputs and outputs
-    int64_t working_bytes; // the memory plan, messages, and the library's copies of weights
+    int64_t working_bytes; // the memory plan, and messages
     int64_t other_bytes; // the program itself and MPI's buffers, for which the limit has a reserve
 } Footprint;
 
 Footprint program_footprint(const Program *compiled, const Target *target);
-
-// What a library product adds to it by being `packed`.
-int64_t packed_bytes(const Program *program, const Node *product);
 
 static inline int64_t footprint_bytes(Footprint footprint) {
     return footprint.port_bytes + footprint.working_bytes;

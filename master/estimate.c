@@ -130,15 +130,9 @@ Estimate estimate_program(const Program *compiled, const Target *target, Estimat
     return e.total;
 }
 
-int64_t packed_bytes(const Program *program, const Node *product) {
-    g_autoptr(Arena) arena = arena_create();
-    Layout read = operand_layout(product, dim_rule_of(arena, product), product->split, 1);
-    return layout_bytes(operand_type(product, 1), read, program->workers);
-}
-
 // What a worker holds that is not in the memory plan.
 typedef struct {
-    double own_bytes;       // packed weights, buckets, and the buffers of small transfers
+    double own_bytes;       // buckets, and the buffers of small transfers
     double largest_message; // the room that a transfer takes to receive parts, or to pack rows
     double all_messages;
     bool has_long_message;
@@ -175,7 +169,6 @@ static void add_transfer(Extras *extras, const Node *collective, int i, int work
 static void add_extras(Extras *extras, const Program *program, const Region *region) {
     for (int n = 0; n < region->nodes.count; n++) {
         const Node *node = region->nodes.at[n];
-        extras->own_bytes += node->attributes->packed ? (double)packed_bytes(program, node) : 0;
         for (int i = 0; node->primitive->class == CLASS_COLLECTIVE && i < node->results.count; i++)
             add_transfer(extras, node, i, program->workers);
         for (int r = 0; node->primitive != &prim_fusion && r < node->regions.count; r++)

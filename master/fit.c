@@ -1,6 +1,5 @@
 #include "master/fit.h"
 
-#include "common/ir/dim_rule.h"
 #include "common/ir/rewrite.h"
 #include "common/primitives/primitives.h"
 #include "master/report/table.h"
@@ -46,22 +45,6 @@ static double most_bytes(const Region *region) {
             bytes += most_bytes(node->regions.at[r]);
     }
     return bytes;
-}
-
-// The library is faster with its own copy of a product's weights, and gets one while there is room.
-static void pack_weights(Program *program, const Region *region, int64_t *room) {
-    for (int n = 0; n < region->nodes.count; n++) {
-        Node *node = region->nodes.at[n];
-        for (int r = 0; node->primitive != &prim_fusion && r < node->regions.count; r++)
-            pack_weights(program, node->regions.at[r], room);
-        if (!node->primitive->decompose || !is_constant_input(program, node->operands.at[1]))
-            continue;
-        int64_t bytes = packed_bytes(program, node);
-        Attributes attributes = *node->attributes;
-        attributes.packed = bytes <= *room;
-        *room -= attributes.packed ? bytes : 0;
-        node->attributes = arena_copy(program->arena, &attributes, sizeof attributes);
-    }
 }
 
 typedef struct {
@@ -190,11 +173,6 @@ bool fit_program(Program *program, const Target *target, Placer place,
         take_over(program, g_steal_pointer(&other));
         peak = peak_bytes(program, target);
     }
-    // Copies can be done without, so they never take any of the full reserve.
-    int64_t room =
-        target->memory_limit > 0 ? target->memory_limit - MOST_RESERVE_BYTES - peak : aim;
-    if (target->device == DEVICE_CPU)
-        pack_weights(program, program->main, &room);
     if (observer && observer->after_pass &&
         !observer->after_pass(observer->context, "fit", program, error))
         return false;

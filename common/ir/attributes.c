@@ -12,12 +12,12 @@ const AttributeField attribute_fields[] = {
     FIELD(dtype, ATTRIBUTE_DTYPE),      FIELD(combiner, ATTRIBUTE_COMBINER),
     FIELD(axis, ATTRIBUTE_INTEGER),     FIELD(count, ATTRIBUTE_INTEGER),
     FIELD(reverse, ATTRIBUTE_FLAG),     FIELD(in_order, ATTRIBUTE_FLAG),
-    FIELD(packed, ATTRIBUTE_FLAG),      FIELD(transpose_a, ATTRIBUTE_FLAG),
-    FIELD(transpose_b, ATTRIBUTE_FLAG), FIELD(shape, ATTRIBUTE_DIMS),
-    FIELD(axes, ATTRIBUTE_DIMS),        FIELD(starts, ATTRIBUTE_DIMS),
-    FIELD(strides, ATTRIBUTE_DIMS),     FIELD(dilations, ATTRIBUTE_DIMS),
-    FIELD(low, ATTRIBUTE_DIMS),         FIELD(high, ATTRIBUTE_DIMS),
-    FIELD(tensor, ATTRIBUTE_TENSOR),    FIELD(text, ATTRIBUTE_TEXT),
+    FIELD(transpose_a, ATTRIBUTE_FLAG), FIELD(transpose_b, ATTRIBUTE_FLAG),
+    FIELD(shape, ATTRIBUTE_DIMS),       FIELD(axes, ATTRIBUTE_DIMS),
+    FIELD(starts, ATTRIBUTE_DIMS),      FIELD(strides, ATTRIBUTE_DIMS),
+    FIELD(dilations, ATTRIBUTE_DIMS),   FIELD(low, ATTRIBUTE_DIMS),
+    FIELD(high, ATTRIBUTE_DIMS),        FIELD(tensor, ATTRIBUTE_TENSOR),
+    FIELD(text, ATTRIBUTE_TEXT),
 };
 
 const int attribute_field_count = G_N_ELEMENTS(attribute_fields);

@@ -12,7 +12,6 @@ typedef struct {
     int64_t count;
     bool reverse;
     bool in_order; // an accumulation takes its elements strictly one after another
-    bool packed;   // a library keeps its own copy of a product's constant right-hand factor
     bool transpose_a;
     bool transpose_b;
     Dims shape;

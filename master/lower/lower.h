@@ -11,8 +11,8 @@ bool use_winograd(Program *program, const Target *target, Error *error);
 // those that are too large for one thread.
 bool expand_routines(Program *program, const Target *target, Error *error);
 
-// Leaves to the library the products and convolutions that it does best, and turns the others, and
-// every sum of a product, into sum_products. For a GPU, large gradients of filters become dots.
+// Turns products, convolutions and every sum of a product into sum_products. For a GPU, it leaves
+// those that the libraries do best, and large gradients of filters become dots.
 bool lower_products(Program *program, const Target *target, Error *error);
 
 // Moves reshapes that merge axes past the elementwise work that follows them, and pads images with

@@ -7,10 +7,7 @@
 #include "master/optimise/weights.h"
 
 enum {
-    // A generated kernel, with its fused epilogue, beats the library while what it reads again for
-    // each few rows stays in the second-level cache: the whole right-hand factor, or one panel.
-    CACHED_FACTOR_BYTES = 256 * 1024,
-    DEEPEST_PANEL = 4608,
+    CACHED_FACTOR_BYTES = 256 * 1024, // stays in the second-level cache
     FEW_ROWS = 4,
     FEW_COLUMNS = 16,
     MANY_COLUMNS = 160,
@@ -34,31 +31,9 @@ Product product_of(const Node *node) {
                      dims_product(dims_slice(right, 0, last)), result.at[last]};
 }
 
-static bool onednn_is_better(const Node *node, const Target *target G_GNUC_UNUSED) {
-    Type left = operand_type(node, 0);
-    Product product = product_of(node);
-    int last = left.shape.rank - 1;
-    if (node->primitive == &prim_dot || left.dtype != DTYPE_F32 || dims_product(left.shape) == 0 ||
-        product.rows == 0)
-        return false;
-    if (node->primitive == &prim_convolution &&
-        left.shape.at[last] != operand_type(node, 1).shape.at[last - 1])
-        return false;
-    const Attributes *a = node->attributes;
-    for (int i = 0; i < a->low.rank; i++)
-        if (MAX(a->low.at[i], a->high.at[i]) >= operand_type(node, 1).shape.at[i] ||
-            a->dilations.at[i] > 1)
-            return false; // a block of rows could lie wholly in the padding
-    bool suits_panels = product.depth <= DEEPEST_PANEL;
-    return !suits_panels &&
-           product.depth * product.columns * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES &&
-           product.rows > FEW_ROWS && product.columns > FEW_COLUMNS;
-}
-
 static bool library_takes(const Node *node, const Target *target) {
-    static bool (*const is_better[DEVICE_KIND_COUNT])(const Node *, const Target *) = {
-        [DEVICE_CPU] = onednn_is_better, [DEVICE_CUDA] = cuda_library_is_better};
-    return !target->reproducible && is_better[target->device](node, target);
+    return target->device == DEVICE_CUDA && !target->reproducible &&
+           cuda_library_is_better(node, target);
 }
 
 // A CPU's kernel turns a right-hand factor as it fills its panels. Otherwise, or where that would

@@ -5,7 +5,6 @@
 #include "master/partition/cost.h"
 
 static const double KERNEL_CALL_SECONDS = 1.5e-7;
-static const double LIBRARY_CALL_SECONDS = 2e-6;
 static const double DISPATCH_SECONDS = 2e-6;
 // What one core's cache holds is slow for another to take.
 static const double SHARING_SECONDS_PER_BYTE = 8e-11;
@@ -133,7 +132,7 @@ static void add_strand(Survey *s, Strand strand) {
     Load *load = &s->load;
     load->work_seconds += arithmetic;
     load->widest_bytes = MAX(load->widest_bytes, touched);
-    load->call_seconds += node->primitive->decompose ? LIBRARY_CALL_SECONDS : KERNEL_CALL_SECONDS;
+    load->call_seconds += KERNEL_CALL_SECONDS;
     double rows = (double)rule->extents.at[strand.label] / (double)s->course->units;
     if (is_product(node))
         load->short_block_seconds +=

@@ -85,7 +85,7 @@ def test_the_library_is_thin():
     symbols = sh("nm -D --defined-only --format=just-symbols lib/libshoal.so", BUILD).split()
     assert set(symbols) == {f"shoal_{name}" for name in PROTOTYPES}
     dynamic = sh("readelf -d lib/libshoal.so", BUILD)
-    assert "soname: [libshoal.so.0]" in dynamic and not re.search("mpi|LLVM|dnnl", dynamic)
+    assert "soname: [libshoal.so.0]" in dynamic and not re.search("mpi|LLVM", dynamic)
 
 
 def test_examples_in_the_build_tree_on_two_workers(tmp_path, nearest):
@@ -149,7 +149,7 @@ def test_fetch_content(outside, nearest, with_server):
         script += "\ncmake -B out -G Ninja"
     else:
         script += "\ncmake -B out -G Ninja -DLLVM_CONFIG= -DSHOAL_MPIRUN="
-        script += "\nif grep -iE 'openmpi|llvm-19|dnnl' out/build.ninja; then exit 1; fi"
+        script += "\nif grep -iE 'openmpi|llvm-19' out/build.ninja; then exit 1; fi"
         script += f"\nPATH={BUILD}/bin:$PATH"
     check_examples(sh(f"{script}\nninja -C out" + run_examples("out"), outside), nearest, True)
 

@@ -111,7 +111,6 @@ def watch_peaks(peaks):
     ids=["360M", "3G"],
 )
 def test_weights_beyond_one_worker(shoal, layers, width, limit):
-    """The products are deep enough for oneDNN, which would like a second copy of the weights."""
     save_layers(shoal.folder / "model", layers, width)
     x = np.random.default_rng(0).integers(0, 99, (8, width)).astype(np.float32)
     flags, peaks = ["--memory-limit", limit, "--steps", 3], {}

@@ -1,4 +1,4 @@
-"""Shapes that are large enough for the library, panels, shuffles and filters to take over. Floats
+"""Shapes that are large enough for libraries, panels, shuffles and filters to take over. Floats
 hold small integers, so that sums are exact in any order."""
 
 import numpy as np

@@ -9,8 +9,6 @@
 #include <stdio.h>
 #include <time.h>
 
-int omp_get_max_threads(void);
-
 enum {
     MOST_THREADS = 9,
     MOST_TASKS = 1000,
@@ -64,7 +62,6 @@ typedef struct {
     int64_t first_task[MOST_THREADS];
     bool started[MOST_THREADS];
     bool flushes[MOST_THREADS];
-    int openmp_threads[MOST_THREADS];
     cpu_set_t cpus[MOST_THREADS];
 } Roll;
 
@@ -81,7 +78,6 @@ static void answer_roll(void *context, int64_t task, int thread) {
     roll->started[thread] = true;
     roll->first_task[thread] = task;
     roll->flushes[thread] = flushes_subnormals();
-    roll->openmp_threads[thread] = omp_get_max_threads();
     sched_getaffinity(0, sizeof(cpu_set_t), &roll->cpus[thread]);
     roll->arrived++;
     while (roll->arrived < roll->threads)
@@ -95,7 +91,6 @@ START_TEST(each_thread_begins_with_its_own_range) {
     for (int thread = 0; thread < roll.threads; thread++) {
         ck_assert_int_eq(roll.first_task[thread], thread * 10);
         ck_assert(roll.flushes[thread]);
-        ck_assert_int_eq(roll.openmp_threads[thread], 1);
     }
     ck_assert(!flushes_subnormals());
     pool_free(pool);

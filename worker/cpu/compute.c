@@ -45,7 +45,6 @@ typedef struct {
     int64_t parts_per_cell;
     int64_t cells;
     int64_t cell_bytes;
-    bool has_run;
     int64_t *busy; // while a stage is traced: nanoseconds, by thread and task
 } Compute;
 
@@ -83,11 +82,7 @@ static void run_part(const Compute *c, const Task *task, int64_t part, int64_t c
     Box ranges;
     job_part(task->job, part, &ranges);
     Fault fault = {0};
-    Call call = {resolve_arguments(c, task, part, cell, thread),
-                 &ranges,
-                 part,
-                 thread,
-                 own->scratch.data,
+    Call call = {resolve_arguments(c, task, part, cell, thread), &ranges, own->scratch.data,
                  &fault};
     task->routine->run(task->prepared.state, &call);
     if (fault.check && !own->failed_check) {
@@ -147,13 +142,6 @@ static void combine_cells(void *context, int64_t task, int thread) {
 
 static bool run_compute(Instruction *instruction, Executor *executor, Error *error G_GNUC_UNUSED) {
     Compute *c = (Compute *)instruction;
-    for (int t = 0; !c->has_run && t < c->tasks.count; t++) {
-        const Task *task = &c->tasks.at[t];
-        if (task->routine->load_constants && task->job->part_count > 0)
-            task->routine->load_constants(task->prepared.state,
-                                          resolve_arguments(c, task, 0, 0, 0));
-    }
-    c->has_run = true;
     reset_all(c, &c->reset_once, 0, 0);
     if (c->cells == 1) {
         run_cell(c, 0, 0);
@@ -229,7 +217,6 @@ static void plan_reset(const Assembler *a, Compute *c, Task *task, int result) {
 
 static bool add_task(Assembler *a, Compute *c, const Node *node, Error *error) {
     Job *job = job_create(a->arena, a->program, node, a->rank);
-    job->threads = pool_threads(a->executor->pool);
     job->kernels = a->executor->kernels;
     Task task = {routine_find(node->primitive), job,
                  .argument_count = node->operands.count + node->results.count};

@@ -26,4 +26,4 @@ static void run_concatenate(void *state, const Call *call) {
     }
 }
 
-const Routine routine_concatenate = {&prim_concatenate, prepare_concatenate, NULL, run_concatenate};
+const Routine routine_concatenate = {&prim_concatenate, prepare_concatenate, run_concatenate};

@@ -23,4 +23,4 @@ static void run_fusion(void *state, const Call *call) {
     function(call->buffers, call->ranges->at, call->fault, call->scratch);
 }
 
-const Routine routine_fusion = {&prim_fusion, prepare_fusion, NULL, run_fusion};
+const Routine routine_fusion = {&prim_fusion, prepare_fusion, run_fusion};

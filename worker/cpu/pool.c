@@ -7,9 +7,6 @@
 #include <pthread.h>
 #include <stdalign.h>
 
-// OpenMP's, declared here because each compiler has an omp.h of its own.
-void omp_set_num_threads(int threads);
-
 enum {
     MAX_THREADS = 4096,
     DOOR_OPEN = 1 << 30,
@@ -80,7 +77,6 @@ static bool enter(Pool *pool) {
 static void settle_thread(const Pool *pool, int thread) {
     cpu_set_t share = cores_share(&pool->cores, pool->first_share + thread, pool->shares);
     sched_setaffinity(0, sizeof share, &share); // a refusal costs only speed
-    omp_set_num_threads(1);
 }
 
 static void *help(void *argument) {

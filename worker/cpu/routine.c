@@ -4,9 +4,9 @@
 
 const Routine *routine_find(const Primitive *primitive) {
     static const Routine *const routines[] = {
-        &routine_fusion,       &routine_dot,         &routine_convolution, &routine_top_k,
-        &routine_top_distinct, &routine_sort,        &routine_first_equal, &routine_kth_largest,
-        &routine_cholesky,     &routine_lower_solve, &routine_concatenate};
+        &routine_fusion,   &routine_top_k,       &routine_top_distinct,
+        &routine_sort,     &routine_first_equal, &routine_kth_largest,
+        &routine_cholesky, &routine_lower_solve, &routine_concatenate};
     for (size_t i = 0; i < G_N_ELEMENTS(routines); i++)
         if (routines[i]->primitive == primitive)
             return routines[i];
@@ -38,14 +38,9 @@ Job *job_create(Arena *arena, const Program *program, const Node *node, int rank
     int count = node->operands.count + node->results.count;
     Dims *strides = ARENA_ARRAY(arena, Dims, count);
     int64_t *shifts = ARENA_ARRAY(arena, int64_t, count);
-    bool *constant = ARENA_ARRAY(arena, bool, count);
     Job *job = ARENA_NEW(arena, Job);
-    *job = (Job){.node = node,
-                 .rule = dim_rule_of(arena, node),
-                 .strides = strides,
-                 .shifts = shifts,
-                 .constant = constant,
-                 .threads = 1};
+    *job =
+        (Job){.node = node, .rule = dim_rule_of(arena, node), .strides = strides, .shifts = shifts};
     for (int i = 0; i < count; i++) {
         const Value *value = job_buffer(job, i);
         Place place = value->place;
@@ -58,7 +53,6 @@ Job *job_create(Arena *arena, const Program *program, const Node *node, int rank
                 layout_box(value->type.shape, value->layout, rank, program->workers).at[axis].start;
         }
         shifts[i] = job_offset(job, i, shard.first);
-        constant[i] = node->attributes->packed && is_constant_input(program, value);
     }
     divide_job(job, rank, program->workers);
     return job;

@@ -1,4 +1,4 @@
-// How the CPU does one node's work, a part at a time: by a generated kernel or by a library.
+// How the CPU does one node's work, a part at a time: by a generated kernel or by one in C.
 #pragma once
 
 #include "common/ir/dim_rule.h"
@@ -11,7 +11,6 @@ typedef struct {
     const DimRule *rule;
     const Dims *strides;   // for each buffer, in elements
     const int64_t *shifts; // for each buffer: bytes from its element with index 0 to its start
-    const bool *constant;  // for each operand: it has the same address and contents in every step
     bool combining;        // results that lack a cut label join what their buffers hold already
 
     // The label ranges of each part that this worker runs. Only cut labels are not whole.
@@ -19,7 +18,6 @@ typedef struct {
     Box first_part;
     Range span; // of the block label, over all parts
 
-    int threads;
     KernelCache *kernels;
 } Job;
 
@@ -39,8 +37,6 @@ int64_t job_offset(const Job *job, int buffer, Dims index);
 typedef struct {
     char *const *buffers; // where the element with index 0 would be
     const Box *ranges;
-    int64_t part;
-    int thread;
     void *scratch; // the thread's own
     Fault *fault;
 } Call;
@@ -57,15 +53,10 @@ typedef struct {
     // Makes every allocation that running needs. The arena owns them.
     bool (*prepare)(Arena *arena, const Job *job, Prepared *prepared, Error *error);
 
-    // Called once, on one thread, before the first run. May be NULL.
-    void (*load_constants)(void *state, char *const *buffers);
-
     void (*run)(void *state, const Call *call);
 } Routine;
 
 extern const Routine routine_fusion;
-extern const Routine routine_dot;
-extern const Routine routine_convolution;
 extern const Routine routine_top_k;
 extern const Routine routine_top_distinct;
 extern const Routine routine_sort;

@@ -100,7 +100,7 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
         if (has_short_step(term, loop) || transposing_loop(k, term, loop) != NO_LOOP)
             each = MIN(each, SHUFFLED_LOAD_COST);
         if (term->kind == TERM_LOAD)
-            each = MIN(each, transposing_panel_cost(k, spans, term, loop));
+            each = MIN(each, panel_load_cost(k, spans, term, loop));
         cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
         if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
             horizontal += HORIZONTAL_COST * frequency(k, spans, 0);

@@ -43,7 +43,10 @@ static bool wants_transposing(const Kernel *k, const Dims *spans, const Term *te
            count_iterations(spans, ~term->loops) >= LEAST_TRANSPOSED_ROWS;
 }
 
-double transposing_panel_cost(const Kernel *k, const Dims *spans, const Term *term, int loop) {
+double panel_load_cost(const Kernel *k, const Dims *spans, const Term *term, int loop) {
+    if (can_have_panel(k, spans, term, loop) && term->affine.steps[loop] == 1 &&
+        count_iterations(spans, ~term->loops) >= LEAST_TRANSPOSED_ROWS)
+        return SHARED_LOAD_COST;
     for (int t = 0; t < term->id; t++)
         if (wants_transposing(k, spans, k->terms.at[t], loop))
             return INFINITY; // there is only one panel

@@ -130,4 +130,4 @@ static void run_selection(void *job, const Call *call) {
     job_for_each_row(job, call, select_row);
 }
 
-const Routine routine_kth_largest = {&prim_kth_largest, prepare_selection, NULL, run_selection};
+const Routine routine_kth_largest = {&prim_kth_largest, prepare_selection, run_selection};

@@ -159,5 +159,5 @@ static void run_first_equal(void *job, const Call *call) {
     job_for_each_row(job, call, match_row);
 }
 
-const Routine routine_sort = {&prim_sort, prepare_rows, NULL, run_sort};
-const Routine routine_first_equal = {&prim_first_equal, prepare_rows, NULL, run_first_equal};
+const Routine routine_sort = {&prim_sort, prepare_rows, run_sort};
+const Routine routine_first_equal = {&prim_first_equal, prepare_rows, run_first_equal};

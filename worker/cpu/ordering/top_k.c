@@ -181,5 +181,5 @@ static void run_top_k(void *state, const Call *call) {
     job_for_each_row(job, call, shortlist_suits(job->node) ? shortlist_row : select_row);
 }
 
-const Routine routine_top_k = {&prim_top_k, prepare_top_k, NULL, run_top_k};
-const Routine routine_top_distinct = {&prim_top_distinct, prepare_top_k, NULL, run_top_k};
+const Routine routine_top_k = {&prim_top_k, prepare_top_k, run_top_k};
+const Routine routine_top_distinct = {&prim_top_distinct, prepare_top_k, run_top_k};

@@ -44,5 +44,5 @@ static void run_lower_solve(void *state, const Call *call) {
     }
 }
 
-const Routine routine_cholesky = {&prim_cholesky, prepare_strip, NULL, run_cholesky};
-const Routine routine_lower_solve = {&prim_lower_solve, prepare_strip, NULL, run_lower_solve};
+const Routine routine_cholesky = {&prim_cholesky, prepare_strip, run_cholesky};
+const Routine routine_lower_solve = {&prim_lower_solve, prepare_strip, run_lower_solve};
