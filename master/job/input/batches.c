@@ -2,6 +2,7 @@
 
 #include "master/job/input/shuffle.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@ enum {
     FEWEST_AHEAD = 2,
     MOST_AHEAD = 64,
     BYTES_AHEAD = 1 << 20,
+    REUSED_BYTES = 32 << 20, // the most to which glibc would raise its own threshold
 };
 
 struct Batches {
@@ -207,6 +209,9 @@ static Batches *start_thread(Batches initial, Workers *workers) {
 }
 
 Batches *batches_start(const Dataset *dataset, Position start, Workers *workers) {
+    // Otherwise each batch's memory goes back to the system, and the next faults it in again.
+    mallopt(M_MMAP_THRESHOLD, REUSED_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * REUSED_BYTES);
     return start_thread((Batches){*dataset, .next = start}, workers);
 }
 

@@ -88,7 +88,7 @@ static void *copy_rows(const Source *source, int input, int64_t rows, Arena *are
     size_t bytes = 1;
     for (int64_t i = 0; i < rows * elements; i++)
         bytes += strings[i].length;
-    char *text = g_try_malloc(bytes); // a large tensor would get fresh pages for every batch
+    char *text = g_try_malloc(bytes);
     arena_adopt(arena, text, g_free);
     if (!text)
         error_set(error, ERROR_EXHAUSTED, "there is no memory for the batch's strings");
