@@ -77,9 +77,14 @@ static bool compile_and_send(LoadedProgram *loaded, Program *program, Arena *are
     if (runs_solo(program, &runtime->target))
         workers_allow_solo(runtime->workers, loaded->handle);
     const Region *main = program->main;
-    for (int i = 0; i < program->inputs.count; i++)
+    bool has_recipes = false;
+    for (int i = 0; i < program->inputs.count; i++) {
+        has_recipes |= program->inputs.at[i].recipe != NULL;
         if (!add_input(loaded, &program->inputs.at[i], main->parameters.at[i], arena, error))
             return false;
+    }
+    if (has_recipes) // they have left their ingredients and programs in the heap
+        workers_trim(runtime->workers);
     for (int i = 0; i < program->outputs.count; i++) {
         Slot slot = slot_for(arena, &program->outputs.at[i], main->results.at[i]);
         slot.updated_input = program_updated_input(program, i);

@@ -35,17 +35,14 @@ cg:400x40 kmeans:50001x100x20 neighbours:1x300000x64x10 topk:2x2000000x50 erf:sm
 HEADINGS = ["predicted ms", "measured ms", "data", "never", "predicted MiB", "measured MiB"]
 LEGEND = """
 "data" and "never" are the times of the forced plans, and "same" says that the planner chose that
-one. Memory is the most that the last worker has resident, less its mapped files and what it holds
-for a graph of 16 numbers. "!" marks a time more than 30% from the prediction, a forced plan that is
-more than 10% faster, or memory more than 10% and 128 KiB from the prediction."""
+one. Memory is what the last worker has resident during steps, less its mapped files and what it
+holds for a graph of 16 numbers. "!" marks a time more than 30% from the prediction, a forced plan
+that is more than 10% faster, or memory more than 10% and 128 KiB from the prediction."""
 
 
 def data_bytes(process):
     """Resident memory, without mapped files, and with the process's share of what is shared."""
-    try:
-        sizes = Path(f"/proc/{process}/smaps_rollup").read_text()
-    except OSError:
-        return 0
+    sizes = Path(f"/proc/{process}/smaps_rollup").read_text()
     return 1024 * sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): *(\d+)", sizes)))
 
 
@@ -53,6 +50,7 @@ def data_bytes(process):
 class Bench:
     cluster: Cluster
     environment: dict
+    run_seconds: float = 0  # from the start of the latest timed run to its exit
 
     def shoal(self, *arguments, on=None):
         line = (on or self.cluster).command(BINARY, [*arguments, "--threads", 1])
@@ -71,20 +69,22 @@ class Bench:
         return json.loads(self.shoal(*line, on=Cluster()).stdout)
 
     def seconds(self, arguments, steps, split):
+        start = time.perf_counter()
         said = self.shoal("run", *arguments, "--steps", steps, "--time", "--split", split).stderr
+        self.run_seconds = time.perf_counter() - start
         return float(re.search(r"later steps ([0-9.]+) ms", said)[1]) / 1000
 
-    def peak_bytes(self, arguments, steps, split):
-        """In a run of its own, with kernels that are cached already, since looking takes time."""
-        flags = ["--threads", 1, "--steps", steps, "--split", split]
+    def step_bytes(self, arguments, split):
+        """In a run of its own, with cached kernels, once that has had the time for a few steps."""
+        flags = ["--threads", 1, "--steps", 1 << 40, "--split", split]
         line = self.cluster.command(BINARY, ["run", *arguments, *flags])
-        peak, last = 0, None
-        with subprocess.Popen(line, env=self.environment, start_new_session=True) as job:
-            while job.poll() is None:
-                last = last or find_ranks(job.pid).get(self.cluster.workers - 1)
-                peak = max(peak, data_bytes(last))
-                time.sleep(0.01)
-        return peak
+        how = {"env": self.environment, "stderr": subprocess.DEVNULL, "start_new_session": True}
+        with subprocess.Popen(line, **how) as job:
+            try:
+                time.sleep(self.run_seconds)
+                return data_bytes(find_ranks(job.pid)[self.cluster.workers - 1])
+            finally:
+                job.terminate()
 
 
 def exported(case):
@@ -134,8 +134,7 @@ def measure_row(bench, case, idle_bytes, runs):
         if not has_miss(cells):
             break
     # Worker 0 also holds the master's graph, so the last one does what it would do alone.
-    split = "never" if chosen["alone"] else "auto"
-    held = bench.peak_bytes(arguments, steps_for(plans[split]), split) - idle_bytes
+    held = bench.step_bytes(arguments, "never" if chosen["alone"] else "auto") - idle_bytes
     predicted = chosen["peak_bytes_per_worker"]
     is_wrong = abs(predicted - held) > max(MEMORY_ERROR * held, MEMORY_NOISE)
     return [*cells, cell(predicted / MIB), cell(held / MIB, is_wrong)]
@@ -155,8 +154,8 @@ def compare_plans(arguments, folder, environment):
     for over in [arguments.over] if arguments.over else ["memory", "tcp"]:
         bench = Bench(Cluster(arguments.workers, mpirun=True, tcp=over == "tcp"), environment)
         print(f"\nOver {over}: {bench.shoal('rates').stdout}")
-        steps = int(SECONDS_OF_STEPS / max(bench.seconds(idle, 100, "never"), 1e-6))
-        idle_bytes = bench.peak_bytes(idle, steps, "never")
+        bench.seconds(idle, 1000, "never")
+        idle_bytes = bench.step_bytes(idle, "never")
         print_headings("workload", HEADINGS)
         for case in (case_of(*pair) for pair in arguments.cases):
             row = measure_row(bench, case, idle_bytes, arguments.runs)

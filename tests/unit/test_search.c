@@ -2,6 +2,7 @@
 #include "common/primitives/primitives.h"
 #include "master/lower/lower.h"
 #include "master/partition/choose.h"
+#include "master/partition/cost.h"
 #include "master/partition/ledger.h"
 #include "tests/unit/support/passes.h"
 #include "tests/unit/support/suite.h"
@@ -41,7 +42,10 @@ static const struct {
     {TWO_LAYERS("96", "2048", "2048"), {HOSTS(4, 4)}},
     {TWO_LAYERS("8192", "1024", "1024"), {NETWORK(4), .memory_limit = 38L * MIB}},
     {DESCENT("20000", "100"), {NETWORK(7)}},
-    {DESCENT("512", "2048"), {HOSTS(8, 8)}},
+    {FEED("x", "2048,2048")
+         VARIABLE("w", "2048,2048") "%y = dot %x %w; %e = tanh %y;"
+                                    "%g = dot %x %e; %n = subtract %w %g;" UPDATES("w", "%n"),
+     {HOSTS(8, 8)}},
     {FEED("x", "3000,2000") "%m = reduce %x axes=[1] combiner=max;"
                             "%b = broadcast %m shape=[3000,2000] axes=[0]; %d = subtract %x %b;"
                             "%y = reduce %d axes=[0] combiner=sum",
@@ -103,6 +107,7 @@ typedef struct {
     Quotes *quotes;
     double most_bytes;
     double best;
+    double *least_from; // by site: the least that it and those after it can take
 } Exhaustion;
 
 // Of the links whose ends have all been chosen once this site has.
@@ -118,9 +123,9 @@ static double links_closed_by(const Exhaustion *e, int at) {
     return seconds;
 }
 
-// It passes over a choice only if what has been chosen so far takes longer than the best already.
+// It passes over a choice only if nothing that follows could make it better than the best so far.
 static void exhaust(Exhaustion *e, int at, double seconds) {
-    if (seconds >= e->best)
+    if (seconds + e->least_from[at] >= e->best)
         return;
     if (at == e->sites->sites.count) {
         if (ledger_total(e->ledger) < e->best && ledger_peak_bytes(e->ledger) <= e->most_bytes)
@@ -146,21 +151,31 @@ START_TEST(the_choice_is_nearly_the_best_of_all) {
     choose_splits(sites, target);
 
     Ledger *ledger = ledger_create(sites, target);
+    double alone = ledger_seconds(ledger);
     for (int s = 0; s < sites->sites.count; s++)
         ledger_set(ledger, sites->sites.at[s],
                    ledger_quote(ledger, sites->sites.at[s], sites->sites.at[s]->split));
     double chosen = ledger_seconds(ledger);
-    Exhaustion e = {sites, ledger, ARENA_ARRAY(arena, Quotes, sites->sites.count),
+    Exhaustion e = {sites,
+                    ledger,
+                    ARENA_ARRAY(arena, Quotes, sites->sites.count),
                     target->memory_limit > 0 ? (double)target->memory_limit : INFINITY,
-                    1.01 * chosen};
+                    1.01 * chosen,
+                    ARENA_ARRAY(arena, double, sites->sites.count + 1)};
     ck_assert_double_le(ledger_peak_bytes(ledger), e.most_bytes);
     Meshes meshes = two_axis_meshes(arena, target);
     for (int m = -1; m < meshes.count; m++) {
-        for (int s = 0; s < sites->sites.count; s++)
+        for (int s = sites->sites.count - 1; s >= 0; s--) {
             e.quotes[s] = all_quotes(ledger, sites, sites->sites.at[s], m < 0 ? 0 : meshes.at[m]);
+            double least = INFINITY;
+            for (int i = 0; i < e.quotes[s].count; i++)
+                least = MIN(least, e.quotes[s].at[i]->seconds);
+            e.least_from[s] = least + e.least_from[s + 1];
+        }
         exhaust(&e, 0, 0);
     }
-    ck_assert_double_le(chosen, 1.05 * e.best);
+    // Any plan but one worker's alone pays for sharing.
+    ck_assert_double_le(chosen, 1.05 * (e.best + (chosen == alone ? sharing_seconds(target) : 0)));
     ck_assert_double_lt(e.best, 1.005 * chosen); // or the enumeration has missed the choice
 }
 
