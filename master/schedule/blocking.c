@@ -51,13 +51,24 @@ static bool is_made_inside(const Survey *s, const Value *value) {
     return maker && (maker == s->a || maker == s->b);
 }
 
+// As a loop does with a list: the rest of the value is as large as the node's work.
+static bool touches_one_row(const Node *node, const Value *value) {
+    Dims shape = value->type.shape;
+    return node->primitive == &prim_fusion && shape.rank > 1 &&
+           dims_equal(dims_slice(shape, 1, shape.rank), node->attributes->shape) &&
+           (node_contains(node, &prim_gather) || node_contains(node, &prim_scatter));
+}
+
 // Returns the bytes that the node touches along the course.
 static double add_value(Survey *s, Strand strand, const Value *value, const AxisLabels *labels,
                         Layout layout, double arithmetic) {
     Load *load = &s->load;
     Dims shape = layout_storage(value->type.shape, layout, s->workers);
     double bytes = (double)type_bytes((Type){value->type.dtype, shape});
-    double changing_bytes = is_constant_input(s->grouping->program, value) ? 0 : bytes;
+    if (touches_one_row(strand.node, value))
+        bytes /= (double)MAX(shape.at[0], 1);
+    bool costs_to_share = !s->course->is_shared && !is_constant_input(s->grouping->program, value);
+    double changing_bytes = costs_to_share ? bytes : 0;
     bool is_result = value->node == strand.node;
     int axis = axis_with_label(labels, strand.label);
     // A large operand of a stencil, a slice or a gather is still read only about once.
@@ -114,6 +125,18 @@ static Layout layout_read(const Node *node, const DimRule *rule, int operand, in
     return layout_covers(x->layout, wanted, x->type.shape, workers) ? wanted : x->layout;
 }
 
+// A product's last three labels do, unless one counts the strips of a packed factor.
+static bool cuts_register_tiles(const Node *node, const DimRule *rule, int label) {
+    int after = rule->extents.rank - 1 - label;
+    for (int i = 0; after == 2 && i < node->operands.count; i++) {
+        const int8_t *labels = rule->operands[i].at;
+        if (operand_type(node, i).shape.rank == 3 && labels[0] == label && labels[2] == label + 2 &&
+            dims_find(node->attributes->axes, labels[1]) >= 0)
+            return false;
+    }
+    return after <= 2;
+}
+
 static void add_strand(Survey *s, Strand strand) {
     const Node *node = strand.node;
     const DimRule *rule = s->grouping->members[node->id].rule;
@@ -134,9 +157,8 @@ static void add_strand(Survey *s, Strand strand) {
     load->widest_bytes = MAX(load->widest_bytes, touched);
     load->call_seconds += KERNEL_CALL_SECONDS;
     double rows = (double)rule->extents.at[strand.label] / (double)s->course->units;
-    if (is_product(node))
-        load->short_block_seconds +=
-            arithmetic * REGISTER_TILE_ROWS / rows * (rule->extents.rank - strand.label <= 3);
+    if (is_product(node) && cuts_register_tiles(node, rule, strand.label))
+        load->short_block_seconds += arithmetic * REGISTER_TILE_ROWS / rows;
     add_sums(load, strand, rule, s->workers);
 }
 

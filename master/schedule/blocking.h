@@ -12,7 +12,8 @@ typedef struct {
 // One label of each of a group's nodes, such that a range of one gives the same range of the next.
 typedef struct {
     LIST(Strand) strands;
-    int64_t units; // divides every label's extent
+    int64_t units;  // divides every label's extent
+    bool is_shared; // its values pass between threads whether or not it is divided among them
 } Course;
 
 typedef struct {

@@ -16,6 +16,7 @@ enum {
 
 // Accepts a merge that changes nothing, such as with a view, for what it may lead to.
 static const double TOLERANCE = 1.0001;
+static const double DIVIDED_PRODUCT_SECONDS = 3e-5;
 
 typedef struct {
     LIST(Course) courses;
@@ -26,8 +27,9 @@ typedef struct {
 typedef struct {
     Grouping grouping;
     const Target *target;
-    int *labels; // by node id: scratch for comparing two courses
-    bool *waits; // by node id: it has yet to try its operands' groups
+    int *labels;    // by node id: scratch for comparing two courses
+    bool *waits;    // by node id: it has yet to try its operands' groups
+    bool is_shared; // the region at hand; see Course
 } Stager;
 
 static bool can_run_in_blocks(const Node *node, const DimRule *rule) {
@@ -39,6 +41,7 @@ static bool can_run_in_blocks(const Node *node, const DimRule *rule) {
 
 static void add_course(Stager *stager, Courses *courses, Course course, const Group *a,
                        const Group *b) {
+    course.is_shared = stager->is_shared;
     Blocking blocking = best_blocking(&stager->grouping, &course, a, b, stager->target);
     if (courses->courses.count == 0 || blocking.seconds < courses->blocking.seconds) {
         courses->best = courses->courses.count;
@@ -182,9 +185,22 @@ static Node *outline_stage(void *context, const Group *group) {
     return group_outline(&stager->grouping, group, &prim_stage, &attributes);
 }
 
+// In a loop around a product that the threads will divide, keeping other work on one saves nothing.
+static bool surrounds_divided_product(const Stager *stager, const Region *region) {
+    for (int n = 0; region != stager->grouping.program->main && n < region->nodes.count; n++) {
+        const Node *node = region->nodes.at[n];
+        const DimRule *rule = stager->grouping.members[node->id].rule;
+        if (node->primitive == &prim_fusion && is_product(node) &&
+            arithmetic_seconds(node, rule) >= DIVIDED_PRODUCT_SECONDS)
+            return true;
+    }
+    return false;
+}
+
 static void stage_region(Region *region, void *context) {
     Stager *stager = context;
     grouping_enter(&stager->grouping, region);
+    stager->is_shared = surrounds_divided_product(stager, region);
     for (int n = 0; n < region->nodes.count; n++) {
         Node *node = region->nodes.at[n];
         Group *group = stager->grouping.members[node->id].group;

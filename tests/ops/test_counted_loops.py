@@ -21,6 +21,7 @@ def recurrence(x, w, u, mask, order, sequences):
     with tf.GradientTape() as tape:
         tape.watch([x, w, u])
         rows = tf.TensorArray(x.dtype, TIME, element_shape=x.shape[1:]).unstack(x)
+        rows.mark_used()
         outputs = tf.TensorArray(x.dtype, TIME, element_shape=[BATCH, CELLS])
         state = first, tf.zeros([BATCH, CELLS], x.dtype), outputs
         t, h, outputs = tf.while_loop(lambda *_: True, body, state, maximum_iterations=trips)
@@ -91,6 +92,20 @@ test_lists_and_counters = agreement(
     ),
     case(totals, reals(TIME, 2, 3), reals(3, 3)),
     case(wrapping, reals(3)),
+)
+
+
+def wide(x, u):
+    """Its weights are large enough to be packed, and do not fill their last strip."""
+    with tf.GradientTape() as tape:
+        tape.watch([x, u])
+        y = tf.scan(lambda h, row: tf.tanh(h @ u + row), x, x[0], reverse=True)
+    return y, *tape.gradient(y, [x, u])
+
+
+test_packed_weights = agreement(
+    case(wide, reals(4, 13, 200) / 4, reals(200, 200) / 40),
+    case(wide, reals(3, 1, 130, dtype=float), reals(130, 130, dtype=float) / 40),
 )
 
 test_refusals = refusals(

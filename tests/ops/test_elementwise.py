@@ -64,6 +64,14 @@ test_arithmetic = agreement(
         for f in GUARDED
         for t in (np.float16, np.float64, np.complex64)
     ),
+    *(
+        case(
+            raw.TruncateMod, x=reals(999, dtype=t) * 7 ** integers(999, high=powers, dtype=t), y=y
+        ).within(0)
+        for t in (np.float32, np.float64)
+        for powers in (7, 30)
+        for y in (reals(999, dtype=t), t(0.1), np.resize(EDGES, 999).astype(t))
+    ),
     *(case(f, x=HALVES, y=np.float32([[0.75], [-2]])) for f in [*DIVISIONS, raw.TruncateMod]),
     *(case(f, x=x) for f in (raw.Round, raw.Rint, raw.Sign, raw.Inv) for x in (HALVES, EDGES)),
     *(case(f, x=reals(7, dtype=t)) for f in (raw.Sign, raw.Inv) for t in FLOATS + COMPLEX),

@@ -73,8 +73,12 @@ def side(shape, dtype, columns=2):
 test_triangles = agreement(
     *(case(linalg.cholesky, definite(*kind)) for kind in SQUARES),
     case(linalg.cholesky, definite((70, 70), complex)),
-    *(case(linalg.cholesky, definite((19, n, n), np.float32)) for n in (7, 16, 17, 37, 67)),
-    *(case(linalg.cholesky, definite((n, n), np.float32)) for n in (513, 701)),
+    *(case(linalg.cholesky, definite((19, n, n), np.float32)) for n in (1, 3, 7, 17, 37, 67)),
+    case(linalg.cholesky, definite((9, 5, 5), float)),
+    case(linalg.cholesky, np.float32([[[4, 0], [2, last]] for last in (5, 1, 0) * 3])).gives(
+        np.float32([[[2, 0], [1, 2]], *[[[np.nan, 0], [np.nan, np.nan]]] * 2] * 3)
+    ),
+    *(case(linalg.cholesky, definite((n, n), np.float32)) for n in (16, 37, 513, 701)),
     case(lambda x: linalg.cholesky(x)[:, ::50], definite((2, 530, 530), float)),
     case(linalg.cholesky, -np.eye(520, dtype=np.float32)).gives(
         np.where(np.tri(520), np.nan, 0).astype(np.float32)

@@ -82,8 +82,12 @@ static Value *lower_unravel_index(Op *op) {
     Value *given = op_input(op, 0);
     Value *offsets = build_check_index(b, build_convert(b, given, DTYPE_I64),
                                        build_int64(b, dims_product(shape)));
-    Value *coordinates = build_coordinates(b, offsets, build_integers(b, DTYPE_I64, shape));
-    return build_convert(b, build_move_axis(b, coordinates, rank_of(given), 0), dtype_of(given));
+    DType dtype = dims_product(shape) <= INT32_MAX ? DTYPE_I32 : DTYPE_I64; // which divides faster
+    Dims each = dims_join(DIMS(shape.rank), dims_filled(rank_of(given), 1));
+    Value *strides = build_reshape(b, build_integers(b, dtype, dims_strides(shape)), each);
+    Value *steps = build_divide(b, build_convert(b, offsets, dtype), strides);
+    Value *extents = build_reshape(b, build_integers(b, dtype, shape), each);
+    return build_convert(b, build_binary(b, &prim_remainder, steps, extents), dtype_of(given));
 }
 
 const OpSpec index_arithmetic_ops[] = {

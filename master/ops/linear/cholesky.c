@@ -71,12 +71,12 @@ static Value *assemble(Builder *b, Value *x, Values tops, Values belows) {
     Value *is_broken = build_is_nan(b, build_real_if_complex(b, corner));
     Values panels = NO_VALUES;
     for (int i = 0; i < tops.count; i++) {
-        Value *top = build_lower_triangle(b, build_override(b, is_broken, NAN, tops.at[i]));
-        Value *below = build_override(b, is_broken, NAN, belows.at[i]);
-        Dims above = shape_of(top);
-        above.at[1] = extent_of(x, 1) - extent_of(top, 1) - extent_of(below, 1);
+        Dims above = shape_of(tops.at[i]);
+        above.at[1] = extent_of(x, 1) - above.at[1] - extent_of(belows.at[i], 1);
         Value *zeros = build_full(b, (Type){dtype_of(x), above}, 0);
-        LIST_PUSH(b->program->arena, &panels, build_concatenate(b, VALUES(zeros, top, below), 1));
+        Value *panel = build_concatenate(b, VALUES(zeros, tops.at[i], belows.at[i]), 1);
+        panel = build_band(b, build_override(b, is_broken, NAN, panel), INT64_MIN, -above.at[1]);
+        LIST_PUSH(b->program->arena, &panels, panel);
     }
     return build_concatenate(b, panels, 2);
 }

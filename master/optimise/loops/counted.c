@@ -138,6 +138,15 @@ static int64_t survey(CountedLoop *loop, int64_t trips) {
     return go->ends ? go->holds + 1 : 0;
 }
 
+static void note_stack(const CountedLoop *loop, Carried *carried) {
+    Progression rows;
+    const Node *writer = counted_writer(loop, carried, &rows);
+    if (writer && made_by(carried->initial, &prim_unset)) {
+        carried->stacked = writer->operands.at[0];
+        carried->descending = rows.step < 0;
+    }
+}
+
 static void free_table(void *table) {
     g_hash_table_unref(table);
 }
@@ -166,6 +175,8 @@ CountedLoop *counted_open(Builder *b, Arena *scratch, const Node *node) {
     int64_t trips = survey(loop, 1);
     if (trips < 2 || survey(loop, trips) != trips)
         return NULL;
+    for (int i = 0; i < loop->carried.count; i++)
+        note_stack(loop, &loop->carried.at[i]);
     loop->start = builder_for(b->program, region_create(b->program), b->error);
     loop->end = builder_for(b->program, region_create(b->program), b->error);
     loop->start.origin = loop->end.origin = node->origin;
@@ -314,15 +325,19 @@ Progression stack_rows(const CountedLoop *loop, bool descending) {
     return descending ? (Progression){loop->trips - 1, -1} : (Progression){0, 1};
 }
 
-int counted_add_stack(CountedLoop *loop, Value *x, bool descending) {
+int counted_stack(CountedLoop *loop, Value *x, bool descending) {
+    for (int i = 0; i < loop->carried.count; i++) {
+        const Carried *stack = &loop->carried.at[i];
+        if (stack->stacked == x && stack->descending == descending && !stack->dropped)
+            return i;
+    }
     Value *row = counted_index(loop, stack_rows(loop, descending));
     Attributes type = {.dtype = dtype_of(x), .shape = dims_join(DIMS(loop->trips), shape_of(x))};
     Value *stack = counted_add_carried(loop, build(loop->outer, &prim_unset, &type, NO_VALUES));
     int at = loop->carried.count - 1;
-    // A carried value that is saved first can be overwritten by its next.
-    Builder *b = x->node ? &loop->end : &loop->start;
-    b->origin = loop->end.origin;
-    loop->carried.at[at].next = build(b, &prim_scatter, NULL, VALUES(x, row, stack));
+    loop->carried.at[at].stacked = x;
+    loop->carried.at[at].descending = descending;
+    loop->carried.at[at].next = build(&loop->end, &prim_scatter, NULL, VALUES(x, row, stack));
     return at;
 }
 

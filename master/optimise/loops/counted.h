@@ -14,7 +14,9 @@ typedef struct {
     Value *parameter;
     Value *next;
     Value *result; // the old loop's, or NULL; after counted_close, the new loop's
-    bool dropped;  // nothing needs the parameter any more, and the old result has a replacement
+    bool dropped;  // nothing needs the parameter any more, and the old result gets a replacement
+    const Value *stacked; // if it is a stack: of what
+    bool descending;
 } Carried;
 
 typedef struct {
@@ -58,8 +60,8 @@ Value *counted_add_carried(CountedLoop *loop, Value *initial);
 // A progression's value in the body, as an int64. All come from one counter.
 Value *counted_index(CountedLoop *loop, Progression progression);
 
-// Adds a carried value with a row for each trip, which gets `x`. Returns its position.
-int counted_add_stack(CountedLoop *loop, Value *x, bool descending);
+// The position of a carried value with a row for each trip, which gets `x`. It is added if need be.
+int counted_stack(CountedLoop *loop, Value *x, bool descending);
 
 // The rows of such a stack, trip by trip.
 Progression stack_rows(const CountedLoop *loop, bool descending);

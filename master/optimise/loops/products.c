@@ -21,7 +21,7 @@ typedef struct {
 
 // Work that follows the loop, and whose result joins a carried value's.
 typedef struct {
-    const Node *node; // a dot, or a sum over rows
+    const Node *node; // a dot, a sum over rows, or the scatter of a row that is stacked anyway
     Value *result;    // the old loop's
     bool is_total;    // or else it has a row for each trip
     Progression rows;
@@ -81,7 +81,7 @@ static const Stack *stack_of(Mover *m, Value *x) {
     if (is_known_before(m->loop, x, 0))
         stack->known = build_known_stack(m, x);
     else
-        stack->carried = counted_add_stack(m->loop, x, m->descending);
+        stack->carried = counted_stack(m->loop, x, m->descending);
     g_hash_table_insert(m->stacks, x, stack);
     return stack;
 }
@@ -200,7 +200,12 @@ static void defer_total(Mover *m, Carried carried, const Primitive *kind) {
         defer_terms(m, carried.next, carried.result, kind, 0);
 }
 
-// A list that only collects products.
+static bool is_zeros(Value *x) {
+    Scalar element;
+    return is_kind(x, KIND_FLOAT) && splat_element(x, &element) && element.real == 0;
+}
+
+// A list that only collects products, or that adds its rows to zeros.
 static void defer_rows(Mover *m, int at) {
     CountedLoop *loop = m->loop;
     Carried list = loop->carried.at[at];
@@ -210,16 +215,19 @@ static void defer_rows(Mover *m, int at) {
         extent_of(list.initial, 0) != loop->trips)
         return;
     Combiner combiner = writer->attributes->combiner;
-    const Value *row = writer->operands.at[0];
-    if ((combiner != COMBINE_NONE && combiner != COMBINE_SUM) || row->replacement ||
-        counted_uses(loop, row) != 1 || !fixed_weights(loop, row->node) ||
-        !take_room(m, new_bytes(m, row->node->operands.at[0])))
+    Value *row = writer->operands.at[0];
+    if ((combiner != COMBINE_NONE && combiner != COMBINE_SUM) || row->replacement)
         return;
-    stack_of(m, row->node->operands.at[0]);
+    bool adds = combiner == COMBINE_SUM && !is_zeros(list.initial);
+    bool multiplies = counted_uses(loop, row) == 1 && fixed_weights(loop, row->node) &&
+                      take_room(m, new_bytes(m, row->node->operands.at[0]));
+    if (!multiplies && (adds || combiner == COMBINE_NONE))
+        return;
+    const Node *work = multiplies ? row->node : writer;
     loop->carried.at[at].dropped = true;
+    stack_of(m, work->operands.at[0]);
     LIST_PUSH(loop->scratch, &m->deferred,
-              ((Deferred){row->node, list.result, false, rows,
-                          combiner == COMBINE_SUM ? list.initial : NULL}));
+              ((Deferred){work, list.result, false, rows, adds ? list.initial : NULL}));
 }
 
 static Value *stacked(const Mover *m, const Value *x) {
@@ -249,7 +257,7 @@ static void close_with_deferred(Mover *m) {
                                                : build_sum(b, x, DIMS(0, 1));
             d.base = d.result->replacement;
         } else {
-            x = build_product_by_trip(b, x, y, d.node->attributes->transpose_b);
+            x = y ? build_product_by_trip(b, x, y, d.node->attributes->transpose_b) : x;
             x = (d.rows.step < 0) == m->descending ? x : build_reverse(b, x, DIMS(0));
         }
         d.result->replacement = d.base ? build_add(b, d.base, x) : x;

@@ -6,6 +6,10 @@
 
 #include <stdlib.h>
 
+enum {
+    LONGEST_TABULATED = 1 << 16
+};
+
 static bool is_counter(const CountedLoop *loop, const Carried *carried, Progression *last) {
     Progression own;
     return counted_progression(loop, carried->parameter, &own) &&
@@ -56,11 +60,23 @@ static int64_t lowest_row(const CountedLoop *loop, Progression rows) {
     return rows.first + MIN(0, rows.step * (loop->trips - 1));
 }
 
+static Value *tabulate(const CountedLoop *loop, DType dtype, Progression p, bool descending) {
+    Builder *b = loop->outer;
+    Tensor *table = tensor_create(b->program->arena, (Type){dtype, DIMS(loop->trips)}, b->error);
+    for (int64_t trip = 0; table && trip < loop->trips; trip++)
+        tensor_set(table, descending ? loop->trips - 1 - trip : trip,
+                   (Scalar){.integer = p.first + p.step * trip});
+    return table ? build_constant(b, table) : NULL;
+}
+
 // The stack of x's values, if the loop need not make it. Or NULL.
 static Value *known_stack(const CountedLoop *loop, Value *x, bool descending) {
     Value *fixed = counted_argument(loop, x);
     if (fixed)
         return build_broadcast_to(loop->outer, fixed, dims_join(DIMS(loop->trips), shape_of(x)));
+    Progression own;
+    if (counted_progression(loop, x, &own) && loop->trips <= LONGEST_TABULATED)
+        return tabulate(loop, dtype_of(x), own, descending);
     const Node *gather = made_by(x, &prim_gather);
     Value *table = gather ? counted_argument(loop, gather->operands.at[0]) : NULL;
     Progression rows;
@@ -71,48 +87,69 @@ static Value *known_stack(const CountedLoop *loop, Value *x, bool descending) {
 
 // A list of which each trip sets the next row, and which the loop does not read.
 typedef struct {
-    Value *initial;
-    Value *result;
-    int64_t start;
+    Carried list;
+    Progression rows;
     Value *known;
-    int stack; // unless it is known
+    int stack;      // unless it is known
+    Value *opening; // if the stack has the next trip's rows: the first trip's
 } Filled;
 
-static bool replace_filled(CountedLoop *loop, int at, Filled *filled) {
-    Carried old = loop->carried.at[at];
-    Progression rows;
-    const Node *writer = counted_writer(loop, &old, &rows);
-    if (!writer || writer->attributes->combiner != COMBINE_NONE || llabs(rows.step) != 1 ||
-        counted_uses(loop, old.parameter) != 1)
+// A carried value is better saved where it is made than at the start of the next trip.
+static Value *as_made(const CountedLoop *loop, Value *x, Value **opening) {
+    const Carried *state = x->node ? NULL : &loop->carried.at[x->index];
+    if (!state || !state->next->node || state->next->node->primitive == &prim_scatter)
+        return x;
+    *opening = state->initial;
+    return state->next;
+}
+
+static bool replace_filled(CountedLoop *loop, int at, Filled *f) {
+    *f = (Filled){loop->carried.at[at]};
+    const Node *writer = counted_writer(loop, &f->list, &f->rows);
+    if (!writer || writer->attributes->combiner != COMBINE_NONE || llabs(f->rows.step) != 1 ||
+        counted_uses(loop, f->list.parameter) != 1)
         return false;
-    *filled = (Filled){old.initial, old.result, lowest_row(loop, rows),
-                       known_stack(loop, writer->operands.at[0], rows.step < 0)};
-    if (!filled->known && made_by(old.initial, &prim_unset))
+    Value *row = writer->operands.at[0];
+    f->known = known_stack(loop, row, f->rows.step < 0);
+    if (!f->known && made_by(f->list.initial, &prim_unset))
         return false;
     loop->carried.at[at].dropped = true;
     loop->end.origin = writer->origin;
-    if (!filled->known)
-        filled->stack = counted_add_stack(loop, writer->operands.at[0], rows.step < 0);
+    if (!f->known)
+        f->stack = counted_stack(loop, as_made(loop, row, &f->opening), f->rows.step < 0);
     return true;
+}
+
+static Value *build_filled(const CountedLoop *loop, const Filled *f) {
+    Builder *b = loop->outer;
+    Value *initial = f->list.initial;
+    Value *rows = f->known ? f->known : loop->carried.at[f->stack].result;
+    if (f->opening) {
+        bool descending = f->rows.step < 0;
+        Value *first = build_insert_axis(b, f->opening, 0);
+        rows = build_slice_axis(b, rows, 0, descending, loop->trips - 1 + descending);
+        rows = build_concatenate(b, descending ? VALUES(rows, first) : VALUES(first, rows), 0);
+    }
+    int64_t start = lowest_row(loop, f->rows);
+    Value *after = build_slice_axis(b, initial, 0, start + loop->trips, extent_of(initial, 0));
+    return build_concatenate(b, VALUES(build_slice_axis(b, initial, 0, 0, start), rows, after), 0);
 }
 
 static bool fill_lists_anew(Rewriter *r, Node *node) {
     CountedLoop *loop = counted_open(r->b, r->scratch, node);
     LIST(Filled) lists = {0};
     Filled filled;
-    for (int i = 0; loop && i < node->results.count; i++)
-        if (replace_filled(loop, i, &filled))
-            LIST_PUSH(r->scratch, &lists, filled);
+    // Stacks go first, so that no list shares one that is then dropped.
+    for (int pass = 0; loop && pass < 2; pass++)
+        for (int i = 0; i < node->results.count; i++)
+            if ((loop->carried.at[i].stacked != NULL) == (pass == 0) &&
+                replace_filled(loop, i, &filled))
+                LIST_PUSH(r->scratch, &lists, filled);
     if (lists.count == 0)
         return false;
     counted_close(loop);
-    for (const Filled *f = lists.at; f < lists.at + lists.count; f++) {
-        Value *before = build_slice_axis(r->b, f->initial, 0, 0, f->start);
-        Value *after =
-            build_slice_axis(r->b, f->initial, 0, f->start + loop->trips, extent_of(f->initial, 0));
-        Value *rows = f->known ? f->known : loop->carried.at[f->stack].result;
-        f->result->replacement = build_concatenate(r->b, VALUES(before, rows, after), 0);
-    }
+    for (int i = 0; i < lists.count; i++)
+        lists.at[i].list.result->replacement = build_filled(loop, &lists.at[i]);
     return true;
 }
 
@@ -159,12 +196,31 @@ static Value *part_with_rows(const CountedLoop *loop, const Value *table, Progre
     return NULL;
 }
 
+// A gradient's loop finds the forward loop's indices in a list.
+static Value *read_progression(CountedLoop *loop, const Tensor *table, Progression rows) {
+    if (table->type.shape.rank != 1 || !dtype_is(table->type.dtype, KIND_SIGNED))
+        return NULL;
+    Progression read = {0};
+    for (int64_t trip = 0; trip < loop->trips; trip++) {
+        int64_t element = tensor_get_integer(table, rows.first + rows.step * trip);
+        if (element < INT32_MIN || element > INT32_MAX)
+            return NULL;
+        read.first = trip == 0 ? element : read.first;
+        read.step = trip == 1 ? element - read.first : read.step;
+        if (element != read.first + read.step * trip)
+            return NULL;
+    }
+    return build_convert(&loop->start, counted_index(loop, read), table->type.dtype);
+}
+
 static Value *read_from_source(CountedLoop *loop, const Node *node) {
     Progression rows;
-    bool reads = node->primitive == &prim_gather && counted_rows(loop, node, &rows);
-    Value *table = reads ? counted_argument(loop, node->operands.at[0]) : NULL;
-    if (!table)
+    if (node->primitive != &prim_gather || !counted_rows(loop, node, &rows))
         return NULL;
+    Value *table = counted_argument(loop, node->operands.at[0]);
+    const Tensor *constant = stored_tensor(table ? table : node->operands.at[0]);
+    if (constant || !table)
+        return constant ? read_progression(loop, constant, rows) : NULL;
     const Node *spread = made_by(table, &prim_broadcast);
     if (spread && dims_find(spread->attributes->axes, 0) < 0) {
         Dims axes = spread->attributes->axes;

@@ -15,7 +15,8 @@
 #define INLINED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-typedef Real Vector __attribute__((vector_size(64), aligned(sizeof(Real)), may_alias));
+typedef Real Vector __attribute__((vector_size(LANE_BYTES), aligned(sizeof(Real)), may_alias));
+typedef __typeof__((Vector){0} == (Vector){0}) Bits;
 
 enum {
     LANES = sizeof(Vector) / sizeof(Real),
@@ -154,5 +155,41 @@ static void factor(Matrix x, Matrix lower, int64_t order, void *scratch) {
         memset(element(lower, i, i + 1), 0, (size_t)(order - 1 - i) * sizeof(Real));
         for (int64_t j = 0; is_broken && j <= i; j++)
             *element(lower, i, j) = NAN;
+    }
+}
+
+INLINED void take_roots(Real *restrict roots, const Real *restrict x) {
+    for (int lane = 0; lane < LANES; lane++)
+        roots[lane] = ROOT(x[lane]);
+}
+
+// Each lane has a matrix of its own.
+VECTORISED static void factor_lanes(Vector *x, int64_t order) {
+    for (int64_t j = 0; j < order; j++) {
+        Vector *own = x + j * order, root = {0};
+        for (int64_t i = j; i < order; i++) {
+            Vector *row = x + i * order, rest = row[j];
+            for (int64_t k = 0; k < j; k++)
+                rest -= row[k] * own[k];
+            if (i == j)
+                take_roots((Real *)&root, (const Real *)&rest);
+            // A root of zero, or of less, makes this NaN. An infinite one does not.
+            row[j] = i > j ? rest / root : root + (1 / root) * 0;
+        }
+    }
+    Vector last = x[order * order - 1];
+    for (int64_t i = 0; i < order; i++)
+        for (int64_t j = 0; j < order; j++)
+            x[i * order + j] =
+                j > i ? (Vector){0} : (Vector)((Bits)x[i * order + j] | (last != last));
+}
+
+static void factor_many(Matrix x, Matrix lower, int64_t order, int64_t count, void *scratch) {
+    Matrix lanes = {scratch, 1, LANES};
+    for (int64_t start = 0; start < count; start += LANES) {
+        int64_t taken = MIN(LANES, count - start);
+        copy_matrix(lanes, from(x, start, 0), taken, order * order);
+        factor_lanes(scratch, order);
+        copy_matrix(from(lower, start, 0), lanes, taken, order * order);
     }
 }

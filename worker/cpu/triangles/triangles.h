@@ -6,6 +6,7 @@
 enum {
     STRIP_BYTES = 256, // scratch has so many for each row of the triangle, and is aligned
     STRIP_SPARE_ROWS = 4,
+    LANE_BYTES = 64,
 };
 
 // Strides are in elements, and one of the two is 1.
@@ -21,6 +22,9 @@ typedef struct {
                   void *scratch);
     // As prim_cholesky. Both matrices have contiguous rows.
     void (*factor)(Matrix x, Matrix lower, int64_t order, void *scratch);
+    // Likewise for small matrices, each of which is one row of `x` and of `lower`. Its scratch has
+    // LANE_BYTES for each of a matrix's elements.
+    void (*factor_many)(Matrix x, Matrix lower, int64_t order, int64_t count, void *scratch);
 } Triangles;
 
 extern const Triangles float32_triangles;
