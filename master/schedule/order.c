@@ -2,6 +2,7 @@
 #include "master/schedule/grouping.h"
 #include "master/schedule/overlap.h"
 #include "master/schedule/schedule.h"
+#include "master/schedule/updates.h"
 
 enum {
     SMALL_BYTES = 16 * 1024
@@ -214,6 +215,7 @@ bool order_nodes(Program *program, const Target *target, Error *error G_GNUC_UNU
                  ARENA_ARRAY(arena, bool, program->node_count),
                  ARENA_ARRAY(arena, bool, program->node_count)};
     for_each_region(program->main, order_region, &o);
+    advance_updates(program);
     if (target->workers == 1)
         return true;
     o.is_tight = is_tight(&o, target);
