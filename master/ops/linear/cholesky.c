@@ -99,7 +99,7 @@ static Value *factor_by_panels(Builder *b, Value *x, bool has_routines) {
         if (tops.count % GROUPED_PANELS == 0)
             join_last_panels(b, &left);
     }
-    return b->failed ? x : assemble(b, x, tops, belows);
+    return b->failed || tops.count == 0 ? x : assemble(b, x, tops, belows);
 }
 
 Value *expand_cholesky(Builder *b, const Node *node, bool has_routines) {

@@ -181,7 +181,7 @@ VECTORISED static void factor_lanes(Vector *x, int64_t order) {
     for (int64_t i = 0; i < order; i++)
         for (int64_t j = 0; j < order; j++)
             x[i * order + j] =
-                j > i ? (Vector){0} : (Vector)((Bits)x[i * order + j] | (last != last));
+                j > i ? (Vector){0} : (Vector)((Bits)x[i * order + j] | ~(last >= 0));
 }
 
 static void factor_many(Matrix x, Matrix lower, int64_t order, int64_t count, void *scratch) {
