@@ -29,6 +29,7 @@ typedef struct {
     Estimate *by_node;
     double other_bytes; // as in Work
     Estimate total;
+    bool *in_cache; // by value id: an earlier kernel of its stage has read the same block
 } Estimator;
 
 // Transfers that travel together wait together.
@@ -87,8 +88,12 @@ static double kernel_seconds(const Estimator *e, const Node *node) {
         double wanted =
             (double)layout_bytes(x->type, operand_layout(node, rule, node->split, i), workers);
         double bytes = bytes_touched(x, x->layout, touched[i], share, workers);
-        work.bytes +=
-            x->place.space == SPACE_BLOCK || is_overwritten(node, x) ? 0 : MIN(wanted, bytes);
+        bool by_blocks =
+            is_cut(node->block) && axis_with_label(&rule->operands[i], node->block.label) >= 0;
+        if (x->place.space != SPACE_BLOCK && !is_overwritten(node, x) &&
+            !(by_blocks && e->in_cache[x->id]))
+            work.bytes += MIN(wanted, bytes);
+        e->in_cache[x->id] |= by_blocks;
     }
     for (int i = 0; i < node->results.count; i++) {
         const Value *y = node->results.at[i];
@@ -123,8 +128,10 @@ static void add_region(Estimator *e, const Region *region, double runs, int thre
 
 Estimate estimate_program(const Program *compiled, const Target *target, Estimate *by_node) {
     // Some of what a kernel reads has just been written, and some was last seen a step ago.
+    g_autofree bool *in_cache = g_new0(bool, compiled->value_count);
     Estimator e = {target, by_node,
-                   (double)footprint_bytes(program_footprint(compiled, target)) / 2};
+                   (double)footprint_bytes(program_footprint(compiled, target)) / 2,
+                   .in_cache = in_cache};
     add_region(&e, compiled->main, 1, 1);
     e.total.seconds += runs_solo(compiled, target) ? 0 : sharing_seconds(target);
     return e.total;

@@ -15,9 +15,6 @@ static const double PRIVATE_CACHE_BYTES = 600e3;
 static const double CACHED_BYTES = 12e6;
 static const double UNCACHED_BYTES = 48e6;
 
-// With fewer, a kernel is a sweep like any other.
-static const double PRODUCTS_PER_BYTE = 4;
-
 // Of a latency, what each further message adds when a worker has many to send at once.
 static const double MESSAGE_SHARE = 0.125;
 
@@ -106,14 +103,16 @@ static double streaming_seconds(double working_set_bytes, Rates rates) {
     return cached + (memory - cached) * CLAMP(missed, 0, 1);
 }
 
-// A sweep computes while it waits for memory. A product fetches its factors and then multiplies.
+// A sweep computes while it waits for memory. A product fetches its factors and then multiplies,
+// the more so the more it does with each byte. More bytes must never take less time, or the search
+// would seek them out.
 double work_seconds(Work work, const Target *target) {
     Rates rates = target_rates(target);
     double arithmetic =
         (2 * work.products + work.instructions / INSTRUCTIONS_PER_FLOP) / rates.at[RATE_FLOPS];
-    double memory = work.bytes * streaming_seconds(MAX(work.bytes, work.other_bytes), rates);
-    return work.products > PRODUCTS_PER_BYTE * work.bytes ? arithmetic + memory
-                                                          : MAX(arithmetic, memory);
+    double each = streaming_seconds(MAX(work.bytes, work.other_bytes), rates);
+    double awaited = work.bytes * work.products / MAX(work.products + work.bytes, 1);
+    return MAX(arithmetic + awaited * each, work.bytes * each);
 }
 
 // The workers of a team that share one's host, itself included.

@@ -310,6 +310,15 @@ static int count_models(const Program *program) {
     return models;
 }
 
+START_TEST(more_bytes_never_take_less_time) {
+    Work work = {.products = 2e8};
+    for (double last = 0; work.bytes < 1e10; work.bytes = 1.1 * work.bytes + 1) {
+        double seconds = work_seconds(work, &(Target){ONE_HOST(2)});
+        ck_assert_double_ge(seconds, last);
+        last = seconds;
+    }
+}
+
 START_TEST(repeated_layers_are_planned_once) {
     g_autoptr(Program) deep = deep_network(100);
     g_autoptr(Program) deeper = deep_network(1000);
@@ -359,6 +368,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_choice_is_nearly_the_best_of_all, 0,
                         G_N_ELEMENTS(small_graphs) * G_N_ELEMENTS(clusters));
     tcase_add_loop_test(tests, a_strategy_is_found_where_it_is_best, 0, G_N_ELEMENTS(strategies));
+    tcase_add_test(tests, more_bytes_never_take_less_time);
     tcase_add_test(tests, repeated_layers_are_planned_once);
     tcase_add_loop_test(tests, a_refusal_names_the_fewest_workers_that_would_do, 0, 6);
     tcase_add_test(tests, a_refusal_says_if_no_workers_would_do);
