@@ -9,6 +9,7 @@ enum {
     MOST_KERNEL_COST = 600, // bounds a kernel's code, and the depth of recursion over it
     MOST_FUSED_PARTS = 4,   // each part of a concatenation costs a load at every element
     FEW_REPEATS = 4,
+    MOST_REDONE = 4, // cheap nodes in a row that each of several kernels computes for itself
 };
 
 // How the kernels so far read a value.
@@ -20,6 +21,7 @@ typedef struct {
     bool repeated;    // each element more than once
     bool scattered;   // and not just by overlapping windows, or a few times over
     bool stored;      // by a node that is not a kernel
+    int redone;       // the longest row of nodes after it that several kernels compute
 } Reading;
 
 typedef struct {
@@ -50,6 +52,21 @@ static bool makes_kernel(const Node *node) {
             (node->primitive != &prim_concatenate || node->operands.count <= MOST_FUSED_PARTS));
 }
 
+// Whether storing its one full operand instead takes no more room, and costs readers next to
+// nothing. That operand is often stored anyway, as a layer's is for its gradient.
+static bool is_cheaper_to_redo(const Node *node) {
+    if (node->primitive->class != CLASS_ELEMENTWISE || node->primitive->cost > 1 ||
+        node->primitive == &prim_check)
+        return false;
+    int bytes = 0;
+    for (int i = 0; i < node->operands.count; i++) {
+        const Value *x = node->operands.at[i];
+        if (!made_by(x, &prim_broadcast) && !made_by(x, &prim_iota))
+            bytes += dtype_bytes(x->type.dtype);
+    }
+    return bytes <= dtype_bytes(node_result(node)->type.dtype);
+}
+
 static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {
     const Primitive *primitive = node->primitive;
     if (primitive == &prim_constant)
@@ -69,7 +86,9 @@ static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {
     // A window can afford a guard on each load, but a product's many columns cannot.
     if (primitive == &prim_pad)
         return !reading.scattered;
-    if (reading.several || node->operands.count > MOST_FUSED_PARTS)
+    if (reading.several)
+        return !reading.repeated && reading.redone < MOST_REDONE && is_cheaper_to_redo(node);
+    if (node->operands.count > MOST_FUSED_PARTS)
         return false;
     // A movement may skip elements, or not need an index, but all of them must be checked.
     if (!reading.shifted && !reading.repeated)
@@ -108,6 +127,9 @@ static void note_reading(Fuser *fuser, const Node *node, Reading how) {
         reading->shifted |= how.shifted || (reading->path && reading->path != how.path);
         reading->repeated |= how.repeated || repeats(node, i);
         reading->scattered |= how.scattered || (repeats(node, i) && !repeats_nearby(node));
+        reading->redone =
+            MAX(reading->redone,
+                how.redone + (how.several && node->primitive->class == CLASS_ELEMENTWISE));
         reading->root = how.root;
         reading->path = how.path;
     }

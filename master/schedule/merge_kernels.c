@@ -5,11 +5,14 @@
 #include "master/schedule/grouping.h"
 #include "master/schedule/schedule.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     MOST_NODES = 128,
     MOST_BUFFERS = 32,
+    TALL_RATIO = 8, // of a product's depth to the side of its result
+    LEAST_TALL_DEPTH = 2048,
     SMALL_KERNEL_POINTS = 16 * 1024,   // too few to be worth dividing
     SMALL_REDUCTION_BYTES = 16 * 1024, // too few to be worth overlapping
 };
@@ -32,6 +35,16 @@ static bool can_follow(const FusedLoops *first, const FusedLoops *then) {
     return splits_equal(first->split, split) &&
            (dims_product(then->shape) >= dims_product(dims_pick(first->shape, first->axes)) / 4 ||
             dims_product(first->shape) <= SMALL_KERNEL_POINTS);
+}
+
+// Such as a small layer's gradient over a large batch. An epilogue would save it nothing, and
+// without one it can take its factors block by block, as they are made.
+static bool is_tall_product(const Group *group) {
+    const FusedLoops *loops = group->state;
+    double depth = (double)dims_product(dims_pick(loops->shape, loops->axes));
+    double results = (double)dims_product(loops->shape) / depth;
+    return depth >= LEAST_TALL_DEPTH && depth > TALL_RATIO * sqrt(results) &&
+           node_contains(group->members.at[0], &prim_sum_products);
 }
 
 // `major` has the loops of the whole.
@@ -74,7 +87,7 @@ static void try_merge(Grouping *grouping, const Node *node, Group *other, bool s
     bool leads = own_loops->axes.rank > other_loops->axes.rank;
     Group *major = leads ? own : other;
     Group *minor = leads ? other : own;
-    if (loops_fit(major->state, minor->state, siblings))
+    if (loops_fit(major->state, minor->state, siblings) && (siblings || !is_tall_product(major)))
         groups_try_fusing(grouping, major, minor, reads_in_place, node);
 }
 

@@ -75,3 +75,35 @@ def test_a_seed_chooses_the_random_numbers(shoal):
         for flags in ([], ["--seed", 0], ["--seed", 1], ["--seed", 1])
     ]
     assert len(set(draws)) == 3 and draws[2] == draws[3]
+
+
+def test_training_holds_little_more_than_its_activations(shoal):
+    layers, rows, width = 12, 4096, 96
+    random = np.random.default_rng(0)
+    x = random.standard_normal((rows, width), np.float32)
+    first = [np.linalg.qr(random.standard_normal((width, width)))[0] for _ in range(layers)]
+    first = np.float32(first)
+
+    def step(weights, x):
+        with tf.GradientTape() as tape:
+            for w in weights:
+                x = tf.tanh(x @ w)
+            loss = tf.reduce_mean(x * x)
+        gradients = tape.gradient(loss, weights)
+        with tf.control_dependencies(gradients):
+            return [w.assign_sub(g) for w, g in zip(weights, gradients, strict=True)]
+
+    with tf.Graph().as_default() as graph:
+        updated = step([tf.Variable(w) for w in first], placeholder(tf.float32, x.shape, name="x"))
+        tf.group(*updated, name="step")
+        tf.compat.v1.global_variables_initializer()
+        tf.stack(updated, name="weights")
+    # Each layer keeps its result. Its gradient is gone when the next is made.
+    plan = shoal.plan(graph, {"x": x}, [], "--init", "init", "--target", "step")
+    assert plan["peak_bytes_per_worker"] < (layers + 5) * x.nbytes
+
+    weights = [tf.Variable(w) for w in first]
+    for _ in range(2):
+        step(weights, x)
+    [result] = shoal.run(graph, {"x": x}, ["weights"], "--init", "init", "--steps", 2)
+    np.testing.assert_allclose(result, np.stack(weights), atol=1e-5)
