@@ -16,6 +16,7 @@ static const double PACKING_FACTOR = 3; // a product copies a large factor on ea
 
 enum {
     LONGEST_SUM = 64 * 1024, // longer chains of float additions lose accuracy
+    MOST_SPREAD = 8,         // points of a kernel for each element of an operand that it sweeps
     SMALL_PARTIAL_BYTES = 16 * 1024,
     CELLS_PER_THREAD = 4, // with small partial results, for balance
 };
@@ -59,6 +60,21 @@ static bool touches_one_row(const Node *node, const Value *value) {
            (node_contains(node, &prim_gather) || node_contains(node, &prim_scatter));
 }
 
+// An operand without the label is still read only about once if it is a convolution's images, or a
+// large one of a stencil, a slice or a gather.
+static bool is_read_once(Strand strand, const Value *value, const AxisLabels *labels) {
+    Dims shape = value->type.shape;
+    if (!is_product(strand.node))
+        return dims_product(shape) >= dims_product(strand.node->attributes->shape) / MOST_SPREAD;
+    const Nodes *nodes = strand.node->regions.count > 0 ? &strand.node->regions.at[0]->nodes : NULL;
+    for (int n = 0; nodes && n < nodes->count; n++)
+        if (nodes->at[n]->primitive == &prim_window &&
+            dims_find(nodes->at[n]->attributes->axes, strand.label) >= 0)
+            return strand.label < shape.rank - 1 && labels->at[strand.label] == NO_LABEL &&
+                   shape.at[strand.label] > 1;
+    return false;
+}
+
 // Returns the bytes that the node touches along the course.
 static double add_value(Survey *s, Strand strand, const Value *value, const AxisLabels *labels,
                         Layout layout, double arithmetic) {
@@ -71,9 +87,7 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     double changing_bytes = costs_to_share ? bytes : 0;
     bool is_result = value->node == strand.node;
     int axis = axis_with_label(labels, strand.label);
-    // A large operand of a stencil, a slice or a gather is still read only about once.
-    if (axis < 0 && !is_result && !is_product(strand.node) &&
-        dims_product(value->type.shape) >= dims_product(strand.node->attributes->shape) / 4) {
+    if (axis < 0 && !is_result && is_read_once(strand, value, labels)) {
         load->work_seconds += bytes * byte_seconds(2 * bytes);
         load->shared_bytes += changing_bytes;
         return 0;

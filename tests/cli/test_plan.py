@@ -83,3 +83,10 @@ def test_dump(shoal, dense):
     assert "fusion" not in programs[0].read_text() and "fusion" in programs[-1].read_text()
     kernels = list((shoal.folder / "new/folder").glob("*.ll"))
     assert kernels and all("define" in kernel.read_text() for kernel in kernels)
+
+
+def test_a_convolution_of_one_large_image_holds_its_transforms_a_block_at_a_time(shoal):
+    x, w = np.zeros((1, 255, 255, 32), np.float32), np.ones((3, 3, 32, 32), np.float32)
+    traced = trace(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, w)
+    plan = shoal.plan(traced.graph, traced.feeds, traced.fetches)
+    assert plan["peak_bytes_per_worker"] < 5 * x.nbytes  # each whole transform takes 4
