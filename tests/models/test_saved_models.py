@@ -90,7 +90,7 @@ def test_a_step_does_no_work_on_the_weights(shoal, copy):
         "plan", copy, "--shape", "x=7x101", "--fetch", "scores", "--dump", "dump"
     )
     assert result.status == 0, result.stderr
-    (program,) = (shoal.folder / "dump").glob("*lift-constants*")
+    (program,) = (shoal.folder / "dump").glob("*precompute*")
     text = program.read_text()
     assert re.search(r"input constant .* float32\[101,203\]", text) and "multiply" not in text
 
