@@ -121,7 +121,8 @@ static int team_at_home(Traffic traffic, int columns, const Target *target) {
     bool strided = !traffic.in_row && columns > 0 && traffic.team < target->workers;
     int at_home = MAX(1, strided ? per_host / columns : per_host);
     // Even a few neighbours lie on two hosts, somewhere in the mesh.
-    bool straddles = per_host < target->workers && !(traffic.in_row && per_host % columns == 0);
+    bool in_one_host = traffic.in_row && columns > 0 && per_host % columns == 0;
+    bool straddles = per_host < target->workers && !in_one_host;
     return MIN(at_home, traffic.team - straddles);
 }
 
