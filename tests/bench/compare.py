@@ -26,17 +26,33 @@ __all__ = ["disagreement", "format_cell", "parse_case", "print_line"]  # for the
 INTERFACES = {"session": residents.session, "libshoal": lambda s: Library(s.workers, s.threads)}
 SCRATCH_BYTES = 8 << 30
 
-# What a run leaves out unless it has --everything: an engine, the reason, and the workloads.
+# What a run leaves out unless it has --everything: the engines, the reason, and the rows.
 SPARED = [
     (
         "inductor",
         "it calls the one routine that eager PyTorch calls",
-        ("topk", "topk-unique", "kth", "cholesky", "product"),
+        "topk topk-unique kth cholesky product",
     ),
     (
         "inductor",
         "its code is slower there than eager PyTorch",
-        ("cg", "kmeans", "neighbours", "erfc", "erfinv"),
+        "cg kmeans neighbours erfc erfinv",
+    ),
+    (
+        "xla",
+        "it takes long, and JAX has the same compiler",
+        "transformer:large kmeans:large neighbours:large resnet50 mobilenet bert convolutional "
+        "cholesky product",
+    ),
+    (
+        "session libshoal",
+        "they run the same graph as `shoal run`, and a call's cost is lost in so long a step",
+        "transformer:large resnet50:middle bert:middle",
+    ),
+    (
+        " ".join(PAIRS),
+        "their targets are for the middle size",
+        "mlp:large",
     ),
 ]
 
@@ -171,17 +187,19 @@ class Run:
             case.folder = (arguments.keep or Path(folder)).resolve() / case.folder_name
             yield case, prepare(case, self.exporter if arguments.shoal else None)
 
-    def left_out(self, workload):
-        spared = [] if self.arguments.everything else SPARED
-        reasons = {engine: why for engine, why, names in spared if workload.name in names}
-        reasons |= workload.lacking
-        return {name: why for name, why in reasons.items() if name in self.arguments.peers}
+    def left_out(self, workload, size_name):
+        reasons, names = dict(workload.lacking), {workload.name, f"{workload.name}:{size_name}"}
+        for engines, reason, rows in [] if self.arguments.everything else SPARED:
+            if names & set(rows.split()):
+                reasons |= dict.fromkeys(engines.split(), reason)
+        families = {engine.name: engine.name.split()[0] for engine in self.engines}
+        return {name: reasons[family] for name, family in families.items() if family in reasons}
 
     def add_row(self, workload, size):
         size_name = next((name for name, each in workload.sizes.items() if each == size), "")
         with self.prepared(workload, size) as (case, made):
             row = Row(workload.name, size_name, str(case))
-            row.left_out = self.left_out(workload)
+            row.left_out = self.left_out(workload, size_name)
             measure_row(row, case, made, self.engines, self.arguments.runs)
         self.rows.append(row)
         self.table.print_row(row)
@@ -198,7 +216,7 @@ class Run:
                     for label, engine, measure in engines:
                         try:
                             by_engine[label] = measure(engine, case, idle)
-                        except EngineError as error:
+                        except (EngineError, OSError) as error:
                             print(f"{name} of {case}: {label}: {error}", file=sys.stderr)
         report.print_cost(cost, figures)
         self.save()
@@ -214,13 +232,15 @@ class Run:
         if arguments.cases:
             report.print_legend(peak() if arguments.device == "cpu" else None)
             self.table.print_heading()
-        for workload, size in arguments.cases:
-            self.add_row(workload, size)
-        report.print_omissions(self.rows)
-        self.table.print_pairs(self.rows)
-        for name in arguments.costs:
-            self.add_cost(name)
-        report.print_verdict(self.rows, self.costs, self.table)
+        try:
+            for workload, size in arguments.cases:
+                self.add_row(workload, size)
+            report.print_omissions(self.rows)
+            self.table.print_pairs(self.rows)
+            for name in arguments.costs:
+                self.add_cost(name)
+        finally:  # a run that is interrupted has a verdict on what it did
+            report.print_verdict(self.rows, self.costs, self.table)
         figures = [each for by_case in self.costs.values() for each in by_case.values()]
         return any(row.failures for row in self.rows) or any(None in f.values() for f in figures)
 

@@ -128,15 +128,18 @@ def fraction(by_engine, engine):
 
 
 def print_omissions(rows):
-    reasons = {}
+    reasons = {}  # for each, its engines and its rows
     for row in rows:
+        siblings = [other for other in rows if other.workload == row.workload]
         for engine, reason in row.left_out.items():
-            reasons.setdefault((engine, reason), {})[row.workload] = None
+            engines, labels = reasons.setdefault(reason, ({}, {}))
+            is_always = all(engine in other.left_out for other in siblings)
+            engines[engine.split()[0]] = labels[row.workload if is_always else row.label] = None
     if reasons:
         print_text("Left out:")
         print()
-    for (engine, reason), workloads in reasons.items():
-        print_text(f"{engine}, from {', '.join(workloads)}: {reason}.", bullet=True)
+    for reason, (engines, labels) in reasons.items():
+        print_text(f"{', '.join(engines)} from {', '.join(labels)}: {reason}.", bullet=True)
 
 
 def among(rows, workloads, *sizes):

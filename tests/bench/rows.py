@@ -19,7 +19,7 @@ SWAPPED_INDICES = 0.01
 
 TURN_SECONDS = 0.12  # of steps
 MOST_STEPS = 1000  # in a turn
-ROW_SECONDS = 6  # that a row's later turns may take together
+ROW_SECONDS = 4  # that a row's later turns may take together
 OUTRUN = 1.5  # a peer that takes this many times as long as the best gets no further turn
 
 
@@ -92,8 +92,11 @@ def prepare(case, exporter):
     if case.graphs:
         adopt_graph(case, workload.feeds)
     elif exporter:
-        exporter.ask("export", str(case.folder))
-        exporter.close()
+        try:
+            exporter.ask("export", str(case.folder))
+            exporter.close()
+        except EngineError as error:  # Shoal's engines will fail in this row
+            print(f"{case}: export: {error}", file=sys.stderr)
     return workload
 
 
@@ -141,7 +144,7 @@ class Turns:
         try:
             if (seconds := action(engine)) is not None:
                 self.row.turns.setdefault(name, []).append(seconds)
-        except EngineError as error:
+        except (EngineError, OSError) as error:
             print(f"{self.case}: {name}: {error}", file=sys.stderr)
             self.row.failures[name] = str(error)
             self.row.turns.pop(name, None)
