@@ -2,11 +2,13 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +22,7 @@ SWAPPED_INDICES = 0.01
 TURN_SECONDS = 0.12  # of steps
 MOST_STEPS = 1000  # in a turn
 ROW_SECONDS = 4  # that a row's later turns may take together
+FREE_MEMORY = 0.4  # with a smaller share left, engines do not stay open for later turns
 OUTRUN = 1.5  # a peer that takes this many times as long as the best gets no further turn
 
 
@@ -81,6 +84,11 @@ def hardware(*byte_counts):
 def peak():
     """Operations a second."""
     return max(hardware() for _ in range(3))
+
+
+def memory_is_short():
+    sizes = dict(re.findall(r"(\w+):\s*(\d+)", Path("/proc/meminfo").read_text()))
+    return int(sizes["MemAvailable"]) < int(sizes["MemTotal"]) * FREE_MEMORY
 
 
 def prepare(case, exporter):
@@ -177,6 +185,10 @@ def measure_row(row, case, workload, engines, most_turns):
             row.kinds[engine.name] = engine.kind
             turns.take(engine, turns.first)
             contenders = turns.keep_contenders([*contenders, engine])
+            if memory_is_short():  # then nobody gets a later turn
+                most_turns = 1
+            while most_turns == 1 and contenders:
+                turns.close(contenders.pop())
     affordable = int(ROW_SECONDS / (sum(map(turns.cost, contenders)) or 1))
     for engine in contenders * min(most_turns - 1, affordable):
         if engine.name not in row.failures:

@@ -41,7 +41,8 @@ class StandIn:
         pass
 
 
-def test_a_peer_that_fails_or_differs_is_reported_and_never_the_best(tmp_path, capsys):
+def test_a_peer_that_fails_or_differs_is_reported_and_never_the_best(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("bench.rows.FREE_MEMORY", 0)
     engines = [
         StandIn("slow", "peer", 0.009),
         StandIn("best", "peer", 0.004),
