@@ -76,13 +76,16 @@ class Bench:
 
     def step_bytes(self, arguments, split):
         """In a run of its own, with cached kernels, once that has had the time for a few steps."""
-        flags = ["--threads", 1, "--steps", 1 << 40, "--split", split]
+        flags = ["--threads", 1, "--steps", 10**9, "--split", split]
         line = self.cluster.command(BINARY, ["run", *arguments, *flags])
         how = {"env": self.environment, "stderr": subprocess.DEVNULL, "start_new_session": True}
         with subprocess.Popen(line, **how) as job:
             try:
+                while not (last := find_ranks(job.pid).get(self.cluster.workers - 1)):
+                    assert job.poll() is None, f"{line} has ended early"
+                    time.sleep(0.01)
                 time.sleep(self.run_seconds)
-                return data_bytes(find_ranks(job.pid)[self.cluster.workers - 1])
+                return data_bytes(last)
             finally:
                 job.terminate()
 
