@@ -98,12 +98,6 @@ Value *build_input_gradient(Builder *b, Convolution c, Value *filter, Value *dy)
 
 // ---- The filter's gradient ----
 
-// From [N, output..., G, C, W...] to [N, output..., W..., C, G].
-static Dims taps_before_channels(int n) {
-    return dims_join(dims_join(dims_sequence(0, n + 1), dims_sequence(n + 3, 2 * n + 3)),
-                     DIMS(n + 2, n + 1));
-}
-
 // A sum over the first axes of [N, output..., W..., C, G, O].
 Value *build_filter_gradient(Builder *b, const Convolution *c, Value *x, Value *dy) {
     int n = c->axes;
@@ -116,46 +110,11 @@ Value *build_filter_gradient(Builder *b, const Convolution *c, Value *x, Value *
     }
     Dims grouped = dims_join(places, DIMS(c->groups, c->inputs));
     windows = build_reshape(b, windows, dims_join(grouped, c->sliding.window));
-    windows = build_transpose(b, windows, taps_before_channels(n));
+    Dims order = dims_join(place_axes, dims_sequence(n + 3, 2 * n + 3));
+    windows = build_transpose(b, windows, dims_join(order, DIMS(n + 2, n + 1)));
     Dims shape = dims_join(shape_of(windows), DIMS(c->outputs));
     windows = build_broadcast(b, windows, shape, dims_sequence(0, shape.rank - 1));
     dy = build_reshape(b, dy, dims_join(places, DIMS(c->groups, c->outputs)));
     dy = build_broadcast(b, dy, shape, dims_join(place_axes, DIMS(2 * n + 2, 2 * n + 3)));
     return build_sum(b, build_multiply(b, windows, dy), place_axes);
-}
-
-// The node that makes an operand of another, which may be NULL, if it is as described.
-static const Node *maker(const Node *node, int operand, const Primitive *primitive, Dims axes) {
-    const Node *made = node ? made_by(node->operands.at[operand], primitive) : NULL;
-    return made && dims_equal(made->attributes->axes, axes) ? made : NULL;
-}
-
-bool is_filter_gradient(const Node *sum, Value **x, Value **dy, Sliding *sliding) {
-    if (sum->primitive != &prim_reduce || sum->attributes->combiner != COMBINE_SUM)
-        return false;
-    Dims shape = operand_type(sum, 0).shape, place_axes = sum->attributes->axes;
-    int n = place_axes.rank - 1, last = shape.rank - 1;
-    if (n < 1 || last != 2 * n + 3 || !dims_equal(place_axes, dims_sequence(0, n + 1)))
-        return false;
-    const Node *product = maker(sum, 0, &prim_multiply, NO_DIMS);
-    const Node *right = maker(product, 1, &prim_broadcast, dims_join(place_axes, DIMS(last)));
-    const Node *left = maker(product, 0, &prim_broadcast, dims_sequence(0, last));
-    const Node *turned = maker(left, 0, &prim_transpose, taps_before_channels(n));
-    const Node *window =
-        maker(maker(turned, 0, &prim_reshape, NO_DIMS), 0, &prim_window, dims_sequence(1, n + 1));
-    if (!right || !window)
-        return false;
-    *x = window->operands.at[0];
-    *dy = right->operands.at[0];
-    const Attributes *a = window->attributes;
-    Dims places = dims_slice(shape, 0, n + 1), none = dims_filled(n, 0);
-    Dims channels = DIMS(extent_of(*x, -1));
-    *sliding = (Sliding){spatial_part(shape_of(*x)), a->shape, a->strides, a->dilations, none, none,
-                         dims_slice(shape, 1, n + 1)};
-    Dims patches = dims_join(dims_join(places, a->shape), dims_join(channels, DIMS(1)));
-    return dims_equal(shape_of(node_result(window)),
-                      dims_join(dims_join(places, channels), a->shape)) &&
-           dims_equal(shape_of(node_result(turned)), patches) &&
-           dims_equal(dims_slice(shape, 0, last), patches) &&
-           dims_equal(shape_of(*dy), dims_join(places, DIMS(shape.at[last])));
 }

@@ -19,7 +19,3 @@ Value *build_input_gradient(Builder *b, Convolution c, Value *filter, Value *dy)
 
 // It has the filter's elements in their order, but not its shape.
 Value *build_filter_gradient(Builder *b, const Convolution *c, Value *x, Value *dy);
-
-// Whether a node is the sum that build_filter_gradient makes for a single group. If so, gives its
-// input with any padding, the result's gradient, and how the windows slide.
-bool is_filter_gradient(const Node *sum, Value **x, Value **dy, Sliding *sliding);

@@ -14,7 +14,6 @@
 #include "common/ir/rewrite.h"
 #include "master/lower/lower.h"
 #include "master/optimise/constants.h"
-#include "master/optimise/convolutions.h"
 #include "master/optimise/weights.h"
 
 enum {
@@ -88,11 +87,11 @@ static Dims count_tiles(Dims places) {
     return DIMS(divide_up(places.at[0], TILE), divide_up(places.at[1], TILE));
 }
 
-// [N, tile, tile, span, span, C]: what each tile of results covers in x.
-static Value *cut_tiles(Builder *b, Value *x, Sliding sliding, int64_t span) {
+// [N, tile, tile, 4, 4, C]: what each tile of results covers in x.
+static Value *cut_tiles(Builder *b, Value *x, Sliding sliding) {
     for (int i = 0; i < 2; i++)
         sliding.high.at[i] += sliding.output.at[i] % TILE;
-    sliding.window = DIMS(span, span);
+    sliding.window = DIMS(POINTS, POINTS);
     sliding.strides = DIMS(TILE, TILE);
     return build_move_axis(b, build_windows(b, x, build_like(b, x, 0), &sliding), 3, 5);
 }
@@ -106,15 +105,13 @@ static int64_t all_tiles(const Value *points) {
 }
 
 // Over [N, tile, tile, u, v, u, v, C].
-static Value *transform_input(Builder *b, Value *x, Sliding sliding, bool only_finite) {
-    Value *tiles = cut_tiles(b, x, sliding, POINTS);
+static Value *transform_input(Builder *b, Value *x, Sliding sliding) {
+    Value *tiles = cut_tiles(b, x, sliding);
     Value *rows[2];
     for (int down = 0; down < 2; down++) {
         Value *d[2];
         for (int across = 0; across < 2; across++) {
             Value *e = pick_inputs(b, tiles, DIMS(down, across), points_shape(tiles));
-            if (only_finite)
-                e = build_select(b, build_is_finite(b, e), e, build_like(b, e, 0));
             d[across] = build_times(b, e, 0.25);
         }
         rows[down] = join_partners(b, d[0], d[1], 5);
@@ -168,7 +165,7 @@ static Value *convolve(Builder *b, const Node *node) {
     if (extent_of(filter, 2) != extent_of(x, -1) ||
         !is_worthwhile(x, &sliding, result, is_constant ? FEW_TILES : MANY_TILES))
         return NULL;
-    x = transform_input(b, x, sliding, false);
+    x = transform_input(b, x, sliding);
     // Each tile's points are stored together, so that the transform writes in order.
     x = build_move_axis(b, build_reshape(b, x, DIMS(all_tiles(x), ALL_POINTS, extent_of(x, -1))), 1,
                         0);
@@ -178,80 +175,8 @@ static Value *convolve(Builder *b, const Node *node) {
     return transform_output(b, build_dot(b, x, filter, false, false), result);
 }
 
-// ---- The filter's gradient, which takes the same steps backwards ----
-
-// The points are e0, e0 + e1, e0 - e1 and e1.
-static Value *spread_places(Builder *b, Value *const e[TILE], int u) {
-    Value *count = count_along(b, e[0], u);
-    return build_select(b, build_equal(b, count, count_along(b, e[0], u + 1)),
-                        build_select(b, build_is(b, count, 0), e[0], e[1]),
-                        join_partners(b, e[0], e[1], u));
-}
-
-static Value *transform_gradient(Builder *b, Value *dy, Sliding sliding) {
-    sliding.low = sliding.high = DIMS(0, 0);
-    Value *tiles = cut_tiles(b, dy, sliding, TILE);
-    Value *rows[TILE];
-    for (int down = 0; down < TILE; down++) {
-        Value *e[TILE];
-        for (int across = 0; across < TILE; across++)
-            e[across] = build_broadcast(b, build_take(b, build_take(b, tiles, 3, down), 3, across),
-                                        points_shape(tiles), DIMS(0, 1, 2, 7));
-        rows[down] = spread_places(b, e, 5);
-    }
-    return spread_places(b, rows, 3);
-}
-
-static Value *gather_taps(Builder *b, Value *points, int axis) {
-    Value *m[POINTS];
-    for (int i = 0; i < POINTS; i++)
-        m[i] = build_slice_axis(b, points, axis, i, i + 1);
-    Value *middle = build_add(b, m[1], m[2]);
-    return build_concatenate(b,
-                             VALUES(build_add(b, middle, build_times(b, m[0], 2)),
-                                    build_subtract(b, m[1], m[2]),
-                                    build_add(b, middle, build_times(b, m[3], 2))),
-                             axis);
-}
-
-// [3, 3, C, 1]: NaN where a tap meets an input that is not finite, and else 0. The transforms would
-// mix such an input at the image's edge into other taps, so they leave it out.
-static Value *spoiled_taps(Builder *b, Value *x, const Sliding *sliding) {
-    Value *zeros = build_reduce_keeping(b, build_times(b, x, 0), DIMS(0), COMBINE_SUM);
-    zeros = build_move_axis(b, build_windows(b, zeros, build_like(b, x, 0), sliding), 3, 5);
-    return build_insert_axis(b, build_sum(b, zeros, DIMS(0, 1, 2)), 3);
-}
-
-// [16, N * tile * tile, C], stored in that order, as the product runs along the tiles.
-static Value *as_matrices(Builder *b, Value *points) {
-    return build_reshape(b, build_transpose(b, points, DIMS(3, 4, 5, 6, 0, 1, 2, 7)),
-                         DIMS(ALL_POINTS, all_tiles(points), extent_of(points, -1)));
-}
-
-// Or NULL.
-static Value *filter_gradient(Builder *b, const Node *sum) {
-    Value *x = NULL, *dy = NULL;
-    Sliding sliding;
-    if (!is_filter_gradient(sum, &x, &dy, &sliding) ||
-        !is_worthwhile(x, &sliding, shape_of(dy), MANY_TILES))
-        return NULL;
-    x = without_zero_padding(x, &sliding.low, &sliding.high);
-    Value *left = as_matrices(b, transform_input(b, x, sliding, true));
-    Value *right = as_matrices(b, transform_gradient(b, dy, sliding));
-    Dims shape = dims_join(shape_of(left), DIMS(extent_of(dy, 3)));
-    Value *points = build_sum(b,
-                              build_multiply(b, build_broadcast(b, left, shape, DIMS(0, 1, 2)),
-                                             build_broadcast(b, right, shape, DIMS(0, 1, 3))),
-                              DIMS(1));
-    points = build_reshape(b, points, DIMS(POINTS, POINTS, extent_of(x, 3), extent_of(dy, 3)));
-    Value *taps =
-        build_add(b, gather_taps(b, gather_taps(b, points, 0), 1), spoiled_taps(b, x, &sliding));
-    return build_reshape(b, taps, shape_of(node_result(sum)));
-}
-
 static bool lower_node(Builder *b, Node *node, void *context G_GNUC_UNUSED) {
-    return replace_with(node, node->primitive == &prim_convolution ? convolve(b, node)
-                                                                   : filter_gradient(b, node));
+    return node->primitive == &prim_convolution && replace_with(node, convolve(b, node));
 }
 
 bool use_winograd(Program *program, const Target *target, Error *error) {

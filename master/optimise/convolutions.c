@@ -14,7 +14,9 @@ static bool is_all(Dims dims, int64_t value) {
     return dims_equal(dims, dims_filled(dims.rank, value));
 }
 
-Value *without_zero_padding(Value *x, Dims *low, Dims *high) {
+// If x pads the spatial axes of images with zeros, gives those images and adds the amounts to `low`
+// and `high`. Otherwise gives x.
+static Value *without_zero_padding(Value *x, Dims *low, Dims *high) {
     const Node *pad = made_by(x, &prim_pad);
     Scalar fill;
     if (!pad || !splat_element(pad->operands.at[1], &fill) || fill.bits != 0)
