@@ -25,7 +25,7 @@ static const double FIRST_RENT = 0.05;
 static const double RENT_RISE = 6;
 // The real memory plan may be larger than the ledger's, and then everything is done again. With
 // many sites that takes long, so the search uses only this much of the limit.
-static const double CAUTIOUS_SHARE = 0.75;
+static const double CAUTIOUS_SHARE = 0.6;
 // A second axis has to gain this much, and is not tried within this of perfect scaling.
 static const double WORTHWHILE = 1.02;
 // Spare memory does not make up for being this much slower.
