@@ -4,6 +4,7 @@
 #include "common/formats/protobuf.h"
 
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -18,6 +19,11 @@ static void remove_folder(void) {
     nftw(fuzz_folder(), remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 }
 
+// g_error ends a process with SIGTRAP, for which libFuzzer would not save the input.
+static void abort_instead(G_GNUC_UNUSED int number) {
+    abort();
+}
+
 const char *fuzz_folder(void) {
     static char *folder;
     if (!folder) {
@@ -26,6 +32,7 @@ const char *fuzz_folder(void) {
         if (!folder)
             g_error("cannot make a temporary folder");
         atexit(remove_folder);
+        signal(SIGTRAP, abort_instead);
         data_root_confine(folder);
         g_setenv("XDG_CACHE_HOME", folder, true);
     }
