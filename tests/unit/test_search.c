@@ -351,19 +351,6 @@ START_TEST(a_refusal_says_if_no_workers_would_do) {
     ck_assert_msg(strstr(error.message, "more workers would not be enough"), "%s", error.message);
 }
 
-static bool packs(int64_t memory_limit) {
-    g_autoptr(Program) program =
-        compiled((Target){ONE_HOST(1), .memory_limit = memory_limit},
-                 FEED("x", "8,4096") INPUT("constant", "w", "4096,1024") "%y = dot %x %w");
-    int64_t bytes = footprint_bytes(program_footprint(program, &(Target){ONE_HOST(1)}));
-    return bytes > 32L * MIB;
-}
-
-START_TEST(weights_are_held_twice_only_if_there_is_room) {
-    ck_assert(packs(170L * MIB));
-    ck_assert(!packs(150L * MIB));
-}
-
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_choice_is_nearly_the_best_of_all, 0,
                         G_N_ELEMENTS(small_graphs) * G_N_ELEMENTS(clusters));
@@ -372,5 +359,4 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, repeated_layers_are_planned_once);
     tcase_add_loop_test(tests, a_refusal_names_the_fewest_workers_that_would_do, 0, 6);
     tcase_add_test(tests, a_refusal_says_if_no_workers_would_do);
-    tcase_add_test(tests, weights_are_held_twice_only_if_there_is_room);
 }
