@@ -81,7 +81,7 @@ def session_bytes(session):
 
 def steady_bytes(shoal, case):
     """A later step allocates nothing, so samples from the end of a run find its peak."""
-    steps = 4 + int(2 * SAMPLED_SECONDS / max(shoal.turn(case, 20), 1e-6))
+    steps = 4 + int(2 * SAMPLED_SECONDS / max(shoal.turn(case, 10), 1e-5))
     arguments, _, _ = json.loads((case.folder / "export.json").read_text())
     line, samples = shoal.command(case, arguments, steps), []
     with subprocess.Popen(line, stderr=subprocess.DEVNULL, start_new_session=True) as job:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.costs import COSTS
 from bench.workloads import PRODUCTS, SIX, TEN
 
 NOISE = 0.1
@@ -164,7 +165,8 @@ def targets(rows, costs):
         return lambda name: [row.share(name) for row in rows if row.floor and name in row.kinds]
 
     def fractions(cost):
-        return lambda name: [fraction(f, name) for f in costs.get(cost, {}).values() if name in f]
+        cases = [f for f in costs.get(cost, {}).values() if f.keys() & set(COSTS[cost].peers)]
+        return lambda name: [fraction(figures, name) for figures in cases if name in figures]
 
     ten = complete(among(rows, TEN, "middle"), len(TEN))
     thirty = complete(among(rows, TEN, "small", "middle", "large"), 3 * len(TEN))
