@@ -70,8 +70,18 @@ Value *build_scatter(Builder *b, Value *base, Value *updates, Values indices, Co
     return build_widened(b, &prim_scatter, &(Attributes){.combiner = combiner}, operands);
 }
 
+static int64_t summed_extent(const Value *x, bool is_last) {
+    Dims shape = x->type.shape;
+    return shape.rank < 2 ? 0 : shape.at[shape.rank - (is_last ? 1 : 2)];
+}
+
 Value *build_dot(Builder *b, Value *x, Value *y, bool transpose_x, bool transpose_y) {
     Attributes attributes = {.transpose_a = transpose_x, .transpose_b = transpose_y};
+    if (summed_extent(x, !transpose_x) != summed_extent(y, transpose_y)) {
+        // Capacities may differ where the sizes agree.
+        x = build_unsized(b, x);
+        y = build_unsized(b, y);
+    }
     return build_widened(b, &prim_dot, &attributes, VALUES(x, y));
 }
 

@@ -142,6 +142,12 @@ def positive_rows(x):
     return tf.boolean_mask(x, x[:, 0] > 0)
 
 
+def steps_of(h, w):
+    return tf.while_loop(lambda t, _: t < 3, lambda t, h: (t + 1, tf.tanh(h @ w)), (0, h))[1]
+
+
+THREE_POSITIVE = np.float32([[1, 2], [-3, 4], [5, -6], [7, 8]]) / 8
+
 test_run_time_sizes = agreement(
     *(case(tf.where, booleans(*shape)) for shape in ([9], [3, 4], [2, 0])),
     case(tf.where, np.zeros(4)),
@@ -155,6 +161,9 @@ test_run_time_sizes = agreement(
     case(lambda x: positive_rows(x)[-1], reals(11, 3)),
     case(lambda x: tf.where(positive_rows(x) < 0), reals(11, 3)),
     case(lambda x: tf.tile(positive_rows(x), [2, 1]), reals(11, 3)),
+    case(lambda x, y: tf.matmul(positive_rows(x), y, True), THREE_POSITIVE, reals(3, 2)),
+    case(lambda x: tf.gather(positive_rows(x), [1, 0, 1], batch_dims=1), THREE_POSITIVE),
+    case(lambda x: tf.gradients(steps_of(positive_rows(x), x[:2]), x), THREE_POSITIVE),
 )
 
 test_refusals = refusals(

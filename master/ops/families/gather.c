@@ -5,7 +5,14 @@ static Value *gather(Op *op, Value *x, int axis, int batch_axes) {
     op_require_kind(op, 1, KIND_INTEGER);
     if (!op_require_rank(op, 0, axis + 1, MAX_RANK))
         return NULL;
-    Value *index = build_check_index(op->b, op_input(op, 1), build_size(op->b, x, axis));
+    Value *index = op_input(op, 1);
+    for (int i = 0; i < batch_axes; i++) {
+        if (extent_of(x, i) != extent_of(index, i)) { // capacities may differ where the sizes agree
+            x = build_unsized(op->b, x);
+            index = build_unsized(op->b, index);
+        }
+    }
+    index = build_check_index(op->b, index, build_size(op->b, x, axis));
     return build_gather(op->b, x, index, axis, batch_axes);
 }
 
