@@ -46,8 +46,7 @@ int64_t parse_numerals(const Bytes *texts, int64_t count, DType dtype, void *ele
     uint64_t most = is_integer ? scalar_highest(dtype).bits : 0;
     int64_t size = dtype_bytes(dtype);
     for (int64_t i = 0; i < count; i++) {
-        if (!is_integer &&
-            decimals_read(&texts[i], 1, texts[i], '.', dtype, (char *)elements + i * size) == 1)
+        if (!is_integer && decimal_read(texts[i], '.', dtype, (char *)elements + i * size))
             continue;
         Scalar value;
         Bytes text = without_spaces(texts[i]);

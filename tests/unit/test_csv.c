@@ -1,42 +1,54 @@
-// The scanner beside libcsv alone, and the quick numerals beside the C library.
+// The dialects, the ends of chunks beside libcsv, and the quick numerals beside the C library.
+#include "common/formats/csv/boundaries.h"
+#include "common/formats/csv/cutter.h"
 #include "common/formats/csv/decimals.h"
-#include "common/formats/csv/scanner.h"
 #include "tests/unit/support/suite.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 static void note_cell(void *data, size_t length, void *notes) {
-    g_string_append_printf(notes, "<%.*s>", (int)length, length ? (const char *)data : "");
+    g_string_append_printf(notes, "<%.*s>", (int)length, (const char *)data);
 }
 
 static void note_row(int terminator G_GNUC_UNUSED, void *notes) {
     g_string_append_c(notes, '$');
 }
 
-// It stops at a stray quote.
-static void cut_with_libcsv(Bytes text, Punctuation punctuation, Dialect dialect, GString *notes) {
-    g_auto(Scanner) configured;
-    scanner_init(&configured, punctuation, dialect);
-    struct csv_parser *parser = &configured.parser;
-    if (dialect == DIALECT_UNQUOTED_RECORD)
-        csv_set_quote(parser, 1);
-    if (csv_parse(parser, text.data, text.length, note_cell, note_row, notes) == text.length)
-        csv_fini(parser, note_cell, note_row, notes);
-}
-
-static void cut_with_scanner(Scanner *scanner, Bytes text, int most, GString *notes) {
-    Bytes cells[CELLS_AT_ONCE];
-    scanner_start(scanner, text);
-    for (int count; (count = scanner_next(scanner, cells, most)) > 0;) {
-        for (int i = 0; i < count; i++)
-            note_cell((void *)cells[i].data, cells[i].length, notes);
-        if (scanner->ends_row)
-            note_row(0, notes);
-        if (scanner->dialect != DIALECT_TABLE && scanner->ends_row)
-            return;
+// Each text is cut twice, since none may leave a trace. "!" stands for a failure.
+START_TEST(each_dialect_keeps_its_rules) {
+    static const struct {
+        Dialect dialect;
+        char delimiter;
+        const char *text, *cells;
+    } cases[] = {
+        {DIALECT_TABLE, ',', " a , \"b,\"\"\" \r\n\n5\" x\",", "<a><b,\">$<5\" x\"><>$"},
+        {DIALECT_TABLE, ',', "a,\"b\"c,d", "<a>!"},
+        {DIALECT_TABLE, ',', "a,\"b\" \",d", "<a>!"},
+        {DIALECT_TABLE, ',', "a\n\"b\n", "<a>$!"},
+        {DIALECT_LOOSE_TABLE, ',', "a,\"b\"c\",d", "<a><b\"c><d>$"},
+        {DIALECT_RECORD, ',', "", "<>"},
+        {DIALECT_RECORD, ',', " a ,\"b\"\"\",", "< a ><b\"><>$"},
+        {DIALECT_RECORD, ',', "\ra\n,\t", "<\ra\n><\t>$"},
+        {DIALECT_RECORD, ',', "a,5\" disk", "<a>!"},
+        {DIALECT_RECORD, ',', "a,\"b", "<a>!"},
+        {DIALECT_RECORD, '"', "a\"\"b", "<a><><b>$"},
+        {DIALECT_UNQUOTED_RECORD, ',', "\"a,\xdd,\"b\xdd", "<\"a><\xdd><\"b\xdd>$"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GString) notes = g_string_new("");
+        g_auto(CellCutter) cutter;
+        cutter_init(&cutter, cases[i].delimiter, cases[i].dialect,
+                    (CellVisitor){note_cell, note_row, notes});
+        for (int turn = 0; turn < 2; turn++) {
+            g_string_truncate(notes, 0);
+            if (!cutter_finish(&cutter, text_bytes(cases[i].text)))
+                g_string_append_c(notes, '!');
+            ck_assert_str_eq(notes->str, cases[i].cells);
+        }
     }
 }
+END_TEST
 
 static GString *random_table(GRand *random) {
     static const char *const pieces[] = {"a",  "12", "word word", ",",        ",",    ",\"q\"",
@@ -49,24 +61,6 @@ static GString *random_table(GRand *random) {
     return text;
 }
 
-START_TEST(cells_are_those_of_libcsv) {
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    for (int trial = 0; trial < 30000; trial++) {
-        g_autoptr(GString) table = random_table(random);
-        g_autofree char *exact = g_memdup2(table->str, table->len);
-        Bytes text = {exact, table->len};
-        Punctuation punctuation = {trial % 7 ? ',' : '\t', trial % 5 ? '\n' : '\r'};
-        g_auto(Scanner) scanner;
-        scanner_init(&scanner, punctuation, trial % 3);
-        g_autoptr(GString) expected = g_string_new(""), actual = g_string_new("");
-        cut_with_libcsv(text, punctuation, scanner.dialect, expected);
-        cut_with_scanner(&scanner, text, trial % 2 ? 2 : CELLS_AT_ONCE, actual);
-        if (!g_string_equal(expected, actual))
-            ck_abort_msg("%d: [%s] gave %s, not %s", trial, table->str, actual->str, expected->str);
-    }
-}
-END_TEST
-
 START_TEST(a_chunk_ends_with_its_last_whole_row) {
     g_autoptr(GRand) random = g_rand_new_with_seed(4);
     Punctuation punctuation = {',', '\n'};
@@ -75,15 +69,19 @@ START_TEST(a_chunk_ends_with_its_last_whole_row) {
         g_autoptr(GString) table = random_table(random);
         g_string_replace(table, "\r", "", 0);
         g_string_append_c(table, 'x');
-        Bytes text = {table->str, table->len}, cell;
+        Bytes text = {table->str, table->len};
         size_t cut = (size_t)g_rand_int_range(random, 0, (int)text.length), whole = 0;
-        g_auto(Scanner) scanner;
-        scanner_init(&scanner, punctuation, DIALECT_TABLE);
-        scanner_start(&scanner, text);
-        while (scanner_next(&scanner, &cell, 1) > 0)
-            whole = scanner.ends_row && scanner.offset <= cut ? scanner.offset : whole;
-        if (scanner.misquoted)
+        g_autoptr(GString) notes = g_string_new("");
+        g_auto(CellCutter) strict, loose;
+        cutter_init(&strict, ',', DIALECT_TABLE, (CellVisitor){NULL});
+        cutter_init(&loose, ',', DIALECT_LOOSE_TABLE, (CellVisitor){NULL, note_row, notes});
+        if (!cutter_finish(&strict, text))
             continue;
+        for (size_t at = 0; at < cut; at++) {
+            size_t rows = notes->len;
+            cutter_feed(&loose, (Bytes){text.data + at, 1});
+            whole = notes->len > rows ? at + 1 : whole;
+        }
         for (size_t at = whole; at < cut && strchr(" \t\n", text.data[at]); at++) // blank lines
             whole = text.data[at] == '\n' ? at + 1 : whole;
         if (measure_rows((Bytes){text.data, cut}, punctuation) != whole)
@@ -103,18 +101,18 @@ static bool agrees_with_strtod(const char *numeral, DType dtype) {
         float f32;
         double f64;
         int64_t i64;
-    } expected = {.i64 = 0}, alone = expected, within = expected;
+    } expected = {.i64 = 0}, alone = expected, padded = expected;
     if (dtype == DTYPE_F32)
         expected.f32 = strtof(numeral, &end);
     else if (dtype == DTYPE_F64)
         expected.f64 = strtod(numeral, &end);
     else
         expected.i64 = strtoll(numeral, &end, 10);
-    int count = decimals_read(&cell, 1, cell, '.', dtype, &alone);
-    if (count != decimals_read(&cell, 1, (Bytes){text, sizeof text}, '.', dtype, &within) ||
-        (count > 0 && (*end || alone.i64 != expected.i64 || within.i64 != expected.i64)))
+    bool is_quick = decimal_read(cell, '.', dtype, &alone);
+    if (is_quick != decimal_read_padded(cell, '.', dtype, &padded) ||
+        (is_quick && (*end || alone.i64 != expected.i64 || padded.i64 != expected.i64)))
         ck_abort_msg("'%s' is misread as %s", numeral, dtype_name(dtype));
-    return count > 0;
+    return is_quick;
 }
 
 START_TEST(decimals_round_correctly) {
@@ -152,7 +150,7 @@ START_TEST(decimals_take_nothing_else) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_test(tests, cells_are_those_of_libcsv);
+    tcase_add_test(tests, each_dialect_keeps_its_rules);
     tcase_add_test(tests, a_chunk_ends_with_its_last_whole_row);
     tcase_add_test(tests, decimals_round_correctly);
     tcase_add_test(tests, decimals_take_nothing_else);

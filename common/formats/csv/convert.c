@@ -1,6 +1,7 @@
 #include "common/formats/csv/convert.h"
 
 #include "common/base/memory.h"
+#include "common/formats/csv/cutter.h"
 #include "common/formats/csv/decimals.h"
 
 #include <stdlib.h>
@@ -10,7 +11,6 @@
 typedef struct Destination Destination;
 struct Destination {
     DType dtype;
-    int adjacent; // columns, from this one on, whose cells go side by side and nowhere else
     char *first;
     int64_t stride;
     Destination *next;
@@ -24,8 +24,13 @@ typedef struct {
     int64_t capacity;
     Destination **destinations; // by column
     Error *error;
-    Scanner scanner;
-    const char *failed_at; // in the text
+    char point;
+    int64_t earlier_cells; // of the rows that have ended
+    bool stopped;          // by one that failed; libcsv goes on, but is not heeded
+
+    // The fault lies so many lines above the end of so many cells.
+    int64_t cells_to_fault;
+    int64_t lines_above;
 
     // If any selection is of strings.
     char *next_string; // in room for the whole text
@@ -34,7 +39,7 @@ typedef struct {
     // The rows that begin with the word Total, and the latest of them.
     int64_t totals;
     int64_t total_row;
-    const char *total_at;
+    int64_t cells_to_total;
 
     // Of the row under way. A failure waits for its end, since a blank row is no mistake.
     int cells;
@@ -45,11 +50,12 @@ typedef struct {
 // GLib goes byte by byte, so it gets only the runs of NULs and of bytes beyond ASCII.
 static bool is_utf8(Bytes text) {
     for (size_t at = 0; at < text.length; at++) {
-        for (Lanes lanes; at + sizeof lanes < text.length; at += sizeof lanes) {
-            memcpy(&lanes, text.data + at, sizeof lanes);
-            uint64_t unusual = lane_bits((Lanes)(lanes <= 0));
+        for (uint64_t word; at + sizeof word < text.length; at += sizeof word) {
+            memcpy(&word, text.data + at, sizeof word);
+            word = GUINT64_FROM_LE(word);
+            uint64_t unusual = (word | (word - 0x0101010101010101)) & 0x8080808080808080;
             if (unusual) {
-                at += (size_t)__builtin_ctzll(unusual);
+                at += (size_t)__builtin_ctzll(unusual) / CHAR_BIT;
                 break;
             }
         }
@@ -95,17 +101,12 @@ static bool store_cell(Converter *converter, const Destination *to, Bytes cell) 
     return true;
 }
 
-// The last byte of the latest cells.
-static const char *scanned_to(const Converter *converter) {
-    return converter->text.data + converter->scanner.offset - 1;
-}
-
-static void blame_cell(Converter *converter, int column, Bytes cell) {
-    bool is_in_text =
-        (uintptr_t)cell.data - (uintptr_t)converter->text.data < converter->text.length;
+G_GNUC_NO_INLINE static void blame_cell(Converter *converter, Bytes cell) {
+    int column = converter->cells - 1;
     Cells names = converter->heading->names;
     converter->failed = true;
-    converter->failed_at = is_in_text ? cell.data : scanned_to(converter);
+    converter->cells_to_fault = converter->earlier_cells + converter->cells;
+    converter->lines_above = count_bytes(cell, converter->heading->punctuation.line_end);
     if (column < names.count)
         error_add_context(converter->error, "column %d ('%.60s')", column + 1,
                           names.at[column].data);
@@ -119,7 +120,7 @@ static void note_total(Converter *converter, Bytes cell) {
         return;
     converter->totals++;
     converter->total_row = converter->block->rows;
-    converter->total_at = scanned_to(converter);
+    converter->cells_to_total = converter->earlier_cells + converter->cells;
 }
 
 // A spreadsheet's sums would pass for one more row of numbers.
@@ -131,67 +132,74 @@ static bool ends_with_totals(const Converter *converter) {
            converter->total_row == converter->block->rows - 1;
 }
 
-static void count_cells(Converter *converter, const Bytes *cells, int count) {
-    int first = 0, end = count;
-    while (end > 0 && cells[end - 1].length == 0)
-        end--;
-    if (end > 0 && converter->filled_cells == 0) {
-        while (cells[first].length == 0)
-            first++;
-        note_total(converter, cells[first]);
+static void take_cell(void *data, size_t length, void *context) {
+    Converter *converter = context;
+    Bytes cell = {data, length};
+    int column = converter->cells++;
+    if (length > 0) {
+        if (converter->filled_cells == 0)
+            note_total(converter, cell);
+        converter->filled_cells = converter->cells;
     }
-    converter->filled_cells = end > 0 ? converter->cells + end : converter->filled_cells;
-    converter->cells += count;
+    if (column >= converter->heading->width || converter->failed)
+        return;
+    const Destination *to = converter->destinations[column];
+    if (!to || (!to->next && to->dtype != DTYPE_NONE &&
+                decimal_read_padded(cell, converter->point, to->dtype, element_of(converter, to))))
+        return;
+    if (!store_cell(converter, to, cell))
+        blame_cell(converter, cell);
 }
 
-static void take_cells(Converter *converter, const Bytes *cells, int count) {
-    int first = converter->cells, wanted = MIN(count, converter->heading->width - first);
-    char point = converter->heading->mark == MARK_COMMA ? ',' : '.';
-    for (int i = 0; i < wanted && !converter->failed;) {
-        const Destination *to = converter->destinations[first + i];
-        int read = 0;
-        if (to && to->adjacent > 0)
-            read = decimals_read(cells + i, MIN(to->adjacent, wanted - i), converter->text, point,
-                                 to->dtype, element_of(converter, to));
-        if (read == 0 && to && !store_cell(converter, to, cells[i]))
-            blame_cell(converter, first + i, cells[i]);
-        i += MAX(read, 1);
-    }
-    count_cells(converter, cells, count);
-}
-
-static bool end_row(Converter *converter) {
-    int width = converter->heading->width;
-    bool is_blank = converter->filled_cells == 0 && (converter->cells > 1 || width > 1);
-    if (!is_blank && (converter->cells < width || converter->filled_cells > width)) {
-        converter->failed_at = scanned_to(converter);
+static void end_row(int terminator G_GNUC_UNUSED, void *context) {
+    Converter *converter = context;
+    int width = converter->heading->width, cells = converter->cells;
+    int filled_cells = converter->filled_cells;
+    converter->earlier_cells += cells;
+    converter->cells = converter->filled_cells = 0;
+    if (converter->stopped)
+        return;
+    bool is_blank = filled_cells == 0 && (cells > 1 || width > 1);
+    if (!is_blank && (cells < width || filled_cells > width)) {
+        converter->cells_to_fault = converter->earlier_cells;
+        converter->lines_above = 0;
         converter->failed =
             !FAIL(converter->error, ERROR_INVALID,
-                  "the row has %d cells, but the table has %d columns", converter->cells, width);
+                  "the row has %d cells, but the table has %d columns", cells, width);
     }
-    converter->failed &= !is_blank;
+    converter->stopped = converter->failed &= !is_blank;
     converter->block->rows += !is_blank && !converter->failed;
-    converter->cells = converter->filled_cells = 0;
-    return !converter->failed;
 }
 
-static bool take_rows(Converter *converter, bool ends_file) {
-    Scanner *scanner = &converter->scanner;
-    scanner_start(scanner, converter->text);
-    Bytes cells[CELLS_AT_ONCE];
-    for (int count; (count = scanner_next(scanner, cells, CELLS_AT_ONCE)) > 0;) {
-        if (scanner->misquoted) {
-            converter->failed_at = scanner->misquoted;
-            return FAIL(converter->error, ERROR_INVALID,
-                        "a quoted cell does not end with its quote; a quote inside one is doubled");
-        }
-        take_cells(converter, cells, count);
-        if (scanner->ends_row && !end_row(converter))
-            return false;
+static int64_t count_lines(const Converter *converter, size_t length) {
+    return count_bytes((Bytes){converter->text.data, length},
+                       converter->heading->punctuation.line_end);
+}
+
+// On failure it counts the lines before the one at fault.
+static bool take_rows(Converter *converter, bool ends_file, int64_t *lines) {
+    Bytes text = converter->text;
+    char delimiter = converter->heading->punctuation.delimiter;
+    g_auto(CellCutter) cutter;
+    cutter_init(&cutter, delimiter, DIALECT_TABLE, (CellVisitor){take_cell, end_row, converter});
+    bool is_cut = cutter_finish(&cutter, text);
+    if (converter->stopped) {
+        size_t end = find_end_of_cells(text, delimiter, converter->cells_to_fault);
+        *lines = count_lines(converter, end) - converter->lines_above;
+        return false;
     }
-    converter->failed_at = converter->total_at;
-    return !ends_file || !ends_with_totals(converter) ||
-           FAIL(converter->error, ERROR_INVALID,
+    if (!is_cut) {
+        size_t end =
+            find_end_of_cells(text, delimiter, converter->earlier_cells + converter->cells);
+        const char *quote = memchr(text.data + end, '"', text.length - end);
+        *lines = count_lines(converter, (size_t)(quote - text.data));
+        return FAIL(converter->error, ERROR_INVALID,
+                    "a quoted cell does not end with its quote; a quote inside one is doubled");
+    }
+    if (!ends_file || !ends_with_totals(converter))
+        return true;
+    *lines = count_lines(converter, find_end_of_cells(text, delimiter, converter->cells_to_total));
+    return FAIL(converter->error, ERROR_INVALID,
                 "the last row looks like totals; delete it, or move it up if it is data");
 }
 
@@ -217,7 +225,7 @@ static bool add_destinations(Converter *converter, int selection) {
     converter->block->data[selection] = room;
     for (int i = 0; room && i < columns.count; i++) {
         Destination **first = &converter->destinations[columns.at[i]];
-        Destination to = {dtype, 0, room + i * bytes, columns.count * bytes, *first};
+        Destination to = {dtype, room + i * bytes, columns.count * bytes, *first};
         *first = arena_copy(converter->block->arena, &to, sizeof to);
     }
     if (!room || dtype != DTYPE_NONE || converter->next_string)
@@ -226,39 +234,22 @@ static bool add_destinations(Converter *converter, int selection) {
     return (converter->next_string = make_room(converter, (int64_t)converter->text.length)) != NULL;
 }
 
-static void count_adjacent(Destination **destinations, int width) {
-    const Destination *after = NULL;
-    for (int column = width; column-- > 0; after = destinations[column]) {
-        Destination *to = destinations[column];
-        if (!to || to->next || to->dtype == DTYPE_NONE)
-            continue;
-        bool adjoins = after && after->first == to->first + dtype_bytes(to->dtype);
-        to->adjacent = 1 + (adjoins ? after->adjacent : 0);
-    }
-}
-
 bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvRequest *request,
                   RowBlock *block, int64_t *lines, Error *error) {
-    char line_end = heading->punctuation.line_end;
-    int64_t all_lines = count_bytes(text, line_end);
+    int64_t all_lines = count_bytes(text, heading->punctuation.line_end);
     Converter converter = {text,
                            heading,
                            request,
                            block,
                            most_rows(text, all_lines, heading),
                            ARENA_ARRAY(block->arena, Destination *, heading->width),
-                           error};
+                           error,
+                           heading->mark == MARK_COMMA ? ',' : '.'};
     block->data = ARENA_ARRAY(block->arena, void *, request->count);
     *lines = 0;
     for (int i = 0; i < request->count; i++)
         if (!add_destinations(&converter, i))
             return false;
-    count_adjacent(converter.destinations, heading->width);
-    scanner_init(&converter.scanner, heading->punctuation, DIALECT_TABLE);
-    bool ok = take_rows(&converter, ends_file);
-    scanner_clear(&converter.scanner);
-    *lines =
-        ok ? all_lines
-           : count_bytes((Bytes){text.data, (size_t)(converter.failed_at - text.data)}, line_end);
-    return ok;
+    *lines = all_lines;
+    return take_rows(&converter, ends_file, lines);
 }

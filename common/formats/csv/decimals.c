@@ -101,60 +101,28 @@ static inline bool round_to_double(Decimal decimal, double *value) {
     return *value == (double)(quotient * (1 + 4 * LDBL_EPSILON));
 }
 
-// At least a word may be read after the cell.
-G_ALWAYS_INLINE static inline bool read_cell(Bytes cell, char point, DType dtype, void *elements,
-                                             int i) {
+bool decimal_read_padded(Bytes cell, char point, DType dtype, void *element) {
+    if (cell.length == 0 || cell.length > LONGEST)
+        return false;
     Decimal decimal;
     if (dtype == DTYPE_F32)
-        return read_decimal(cell, point, &decimal) &&
-               round_to_float(decimal, (float *)elements + i);
+        return read_decimal(cell, point, &decimal) && round_to_float(decimal, element);
     if (dtype == DTYPE_F64)
-        return read_decimal(cell, point, &decimal) &&
-               round_to_double(decimal, (double *)elements + i);
+        return read_decimal(cell, point, &decimal) && round_to_double(decimal, element);
     int64_t integer;
     if (!read_integer(cell, &integer))
         return false;
-    if (dtype == DTYPE_U8)
-        return (((uint8_t *)elements)[i] = (uint8_t)integer) == integer;
     if (dtype == DTYPE_I32)
-        return (((int32_t *)elements)[i] = (int32_t)integer) == integer;
-    ((int64_t *)elements)[i] = integer;
-    return true;
+        return (*(int32_t *)element = (int32_t)integer) == integer;
+    if (dtype == DTYPE_U8)
+        return (*(uint8_t *)element = (uint8_t)integer) == integer;
+    if (dtype == DTYPE_I64)
+        *(int64_t *)element = integer;
+    return dtype == DTYPE_I64;
 }
 
-G_ALWAYS_INLINE static inline int read_cells(const Bytes *cells, int count, Bytes within,
-                                             char point, DType dtype, void *elements) {
-    size_t safe_starts = within.length - MIN(within.length, LONGEST + WORD);
-    char padded[LONGEST + WORD];
-    for (int i = 0; i < count; i++) {
-        Bytes cell = cells[i];
-        if (cell.length == 0 || cell.length > LONGEST)
-            return i;
-        if (G_UNLIKELY((uintptr_t)cell.data - (uintptr_t)within.data >= safe_starts)) {
-            bytes_put(memset(padded, 0, sizeof padded), cell);
-            cell.data = padded;
-        }
-        if (!read_cell(cell, point, dtype, elements, i))
-            return i;
-    }
-    return count;
-}
-
-// Each dtype gets a loop of its own.
-int decimals_read(const Bytes *cells, int count, Bytes within, char point, DType dtype,
-                  void *elements) {
-    switch (dtype) {
-    case DTYPE_F32:
-        return read_cells(cells, count, within, point, DTYPE_F32, elements);
-    case DTYPE_F64:
-        return read_cells(cells, count, within, point, DTYPE_F64, elements);
-    case DTYPE_U8:
-        return read_cells(cells, count, within, point, DTYPE_U8, elements);
-    case DTYPE_I32:
-        return read_cells(cells, count, within, point, DTYPE_I32, elements);
-    case DTYPE_I64:
-        return read_cells(cells, count, within, point, DTYPE_I64, elements);
-    default:
-        return 0;
-    }
+bool decimal_read(Bytes cell, char point, DType dtype, void *element) {
+    char padded[LONGEST + DECIMAL_PADDING] = {0};
+    return cell.length <= LONGEST &&
+           decimal_read_padded((Bytes){padded, bytes_put(padded, cell)}, point, dtype, element);
 }

@@ -4,8 +4,13 @@
 
 #include "common/tensor/strings.h"
 
-// Stores consecutive elements, correctly rounded, and returns how many. It stops at any cell that
-// is not quick, and takes only the commonest dtypes. Cells that lie `within` a text are quicker,
-// since the bytes after them may be read.
-int decimals_read(const Bytes *cells, int count, Bytes within, char point, DType dtype,
-                  void *elements);
+enum {
+    DECIMAL_PADDING = 16
+};
+
+// Stores one element, correctly rounded. False for a cell that is not quick, and for all but the
+// commonest dtypes.
+bool decimal_read(Bytes cell, char point, DType dtype, void *element);
+
+// Quicker, for a cell after which DECIMAL_PADDING bytes may be read, whatever they hold.
+bool decimal_read_padded(Bytes cell, char point, DType dtype, void *element);

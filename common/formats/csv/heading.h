@@ -2,9 +2,9 @@
 // meant.
 #pragma once
 
+#include "common/formats/csv/boundaries.h"
 #include "common/formats/csv/csv.h"
 #include "common/formats/csv/numerals.h"
-#include "common/formats/csv/scanner.h"
 
 typedef LIST(int) Columns;
 typedef LIST(Bytes) Cells;

@@ -107,7 +107,7 @@ static bool make_plain(Bytes cell, DecimalMark mark, char *plain, Error *error) 
 }
 
 static bool read_digits(Bytes cell, int64_t *value) {
-    return decimals_read(&cell, 1, cell, '.', DTYPE_I64, value) == 1;
+    return decimal_read(cell, '.', DTYPE_I64, value);
 }
 
 bool is_numeral(Bytes cell) {

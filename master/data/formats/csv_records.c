@@ -1,7 +1,7 @@
 #include "master/data/formats/csv_records.h"
 
+#include "common/formats/csv/cutter.h"
 #include "common/formats/csv/decimals.h"
-#include "common/formats/csv/scanner.h"
 #include "master/ops/numerals.h"
 
 #include <inttypes.h>
@@ -46,10 +46,9 @@ bool csv_allocate(const CsvFormat *format, Run *run, int64_t count, Error *error
 
 struct CsvParser {
     const CsvFormat *format;
-    Scanner scanner;
+    CellCutter cutter;
 
     // The present record.
-    Bytes record;
     Run *run;
     int64_t element;
     int64_t field;
@@ -59,22 +58,9 @@ struct CsvParser {
     bool failed;
 };
 
-CsvParser *csv_parser_create(const CsvFormat *format) {
-    CsvParser *parser = g_new(CsvParser, 1);
-    *parser = (CsvParser){format};
-    scanner_init(&parser->scanner, (Punctuation){format->delimiter, '\n'},
-                 format->has_quotes ? DIALECT_RECORD : DIALECT_UNQUOTED_RECORD);
-    return parser;
-}
-
-void csv_parser_free(CsvParser *parser) {
-    scanner_clear(&parser->scanner);
-    g_free(parser);
-}
-
-static bool read_number(Bytes text, Bytes record, DType dtype, void *cell) {
+static bool read_number(Bytes text, DType dtype, void *cell) {
     // An unsigned number may not be written as -0.
-    return (dtype != DTYPE_U8 && decimals_read(&text, 1, record, '.', dtype, cell) == 1) ||
+    return (dtype != DTYPE_U8 && decimal_read_padded(text, '.', dtype, cell)) ||
            parse_numerals(&text, 1, dtype, cell) == 1;
 }
 
@@ -93,7 +79,7 @@ static bool store(CsvParser *parser, Bytes text, int result) {
         *(Bytes *)cell = bytes_copy(parser->run->object.arena, text.data, text.length);
     } else if (is_missing) {
         memcpy(cell, fallback->cells, bytes);
-    } else if (!read_number(text, parser->record, fallback->dtype, cell)) {
+    } else if (!read_number(text, fallback->dtype, cell)) {
         g_autofree char *shown =
             g_utf8_make_valid(text.data, (gssize)MIN(text.length, QUOTED_BYTES));
         return FAIL(parser->error, ERROR_INVALID, "field %" PRId64 " is not a valid %s: '%s'",
@@ -102,37 +88,44 @@ static bool store(CsvParser *parser, Bytes text, int result) {
     return true;
 }
 
-static void take_field(CsvParser *parser, Bytes text) {
+static void take_field(void *data, size_t length, void *context) {
+    CsvParser *parser = context;
     const CsvFormat *format = parser->format;
     bool is_listed =
         parser->listed < format->fields.count && format->fields.at[parser->listed] == parser->field;
     parser->listed += is_listed;
     if (format->fields.count == 0 || is_listed != format->excludes) {
         if (!parser->failed && parser->results < format->defaults->columns.count)
-            parser->failed = !store(parser, text, parser->results);
+            parser->failed = !store(parser, (Bytes){data, length}, parser->results);
         parser->results++;
     }
     parser->field++;
 }
 
+CsvParser *csv_parser_create(const CsvFormat *format) {
+    CsvParser *parser = g_new(CsvParser, 1);
+    *parser = (CsvParser){format};
+    cutter_init(&parser->cutter, format->delimiter,
+                format->has_quotes ? DIALECT_RECORD : DIALECT_UNQUOTED_RECORD,
+                (CellVisitor){take_field, NULL, parser});
+    return parser;
+}
+
+void csv_parser_free(CsvParser *parser) {
+    cutter_clear(&parser->cutter);
+    g_free(parser);
+}
+
 bool csv_parse_record(CsvParser *parser, Bytes record, Run *run, int64_t element, Error *error) {
-    parser->record = record.length > 0 ? record : text_bytes("");
     parser->run = run;
     parser->element = element;
     parser->error = error;
     parser->field = parser->listed = parser->results = 0;
     parser->failed = false;
-    scanner_start(&parser->scanner, parser->record);
-    do {
-        Bytes fields[CELLS_AT_ONCE];
-        int count = scanner_next(&parser->scanner, fields, CELLS_AT_ONCE);
-        if (count == 0)
-            return FAIL(error, ERROR_INVALID,
-                        "field %" PRId64 " has a stray quote, or one that is not closed",
-                        parser->field);
-        for (int i = 0; i < count; i++)
-            take_field(parser, fields[i]);
-    } while (!parser->scanner.ends_row);
+    if (!cutter_finish(&parser->cutter, record))
+        return FAIL(error, ERROR_INVALID,
+                    "field %" PRId64 " has a stray quote, or one that is not closed",
+                    parser->field);
     int wanted = parser->format->defaults->columns.count;
     if (parser->results != wanted)
         return FAIL(error, ERROR_INVALID, "it has %d fields, where %d are expected%s",

@@ -1,6 +1,6 @@
 // Datasets that read the records of files, one file after another.
 #include "common/formats/checksum.h"
-#include "common/formats/csv/scanner.h"
+#include "common/formats/csv/boundaries.h"
 #include "master/data/formats/csv_records.h"
 #include "master/data/formats/reader.h"
 #include "master/data/kinds/kinds.h"
