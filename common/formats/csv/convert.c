@@ -101,7 +101,7 @@ static bool store_cell(Converter *converter, const Destination *to, Bytes cell) 
     return true;
 }
 
-G_GNUC_NO_INLINE static void blame_cell(Converter *converter, Bytes cell) {
+static void blame_cell(Converter *converter, Bytes cell) {
     int column = converter->cells - 1;
     Cells names = converter->heading->names;
     converter->failed = true;
@@ -132,23 +132,29 @@ static bool ends_with_totals(const Converter *converter) {
            converter->total_row == converter->block->rows - 1;
 }
 
-static void take_cell(void *data, size_t length, void *context) {
-    Converter *converter = context;
-    Bytes cell = {data, length};
-    int column = converter->cells++;
-    if (length > 0) {
+G_GNUC_NO_INLINE static void take_any_cell(Converter *converter, const Destination *to,
+                                           Bytes cell) {
+    if (cell.length > 0) {
         if (converter->filled_cells == 0)
             note_total(converter, cell);
         converter->filled_cells = converter->cells;
     }
-    if (column >= converter->heading->width || converter->failed)
-        return;
-    const Destination *to = converter->destinations[column];
-    if (!to || (!to->next && to->dtype != DTYPE_NONE &&
-                decimal_read_padded(cell, converter->point, to->dtype, element_of(converter, to))))
-        return;
-    if (!store_cell(converter, to, cell))
+    if (to && !converter->failed && !store_cell(converter, to, cell))
         blame_cell(converter, cell);
+}
+
+// Most cells are plain numerals with one destination, and need no more than this.
+static void take_cell(void *data, size_t length, void *context) {
+    Converter *converter = context;
+    Bytes cell = {data, length};
+    int column = converter->cells++;
+    const Destination *to =
+        column < converter->heading->width ? converter->destinations[column] : NULL;
+    if (to && !to->next && to->dtype != DTYPE_NONE &&
+        decimal_read_padded(cell, converter->point, to->dtype, element_of(converter, to)))
+        converter->filled_cells = column + 1;
+    else
+        take_any_cell(converter, to, cell);
 }
 
 static void end_row(int terminator G_GNUC_UNUSED, void *context) {
