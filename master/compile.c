@@ -1,5 +1,6 @@
 #include "master/compile.h"
 
+#include "common/ir/rewrite.h"
 #include "master/fit.h"
 #include "master/lower/lower.h"
 #include "master/optimise/convolutions.h"
@@ -17,7 +18,7 @@ typedef struct {
     unsigned devices; // a bit for each that it is for; 0 for all
 } Pass;
 
-// These do the same for any number of workers.
+// The passes before placing do the same for any number of workers.
 static const Pass preparing[] = {
     {"prune", prune_and_unmark},
     {"read-weights", read_small_weights},
@@ -32,9 +33,18 @@ static const Pass preparing[] = {
     {"fold", fold_constants},
     {"share", share_subexpressions},
     {"prune", prune},
-    {"winograd", NULL, use_winograd, 1U << DEVICE_CPU},
+    {0},
+};
+
+// These buy speed with memory, and change rounding.
+static const Pass hastening[] = {
+    {"winograd", use_winograd, NULL, 1U << DEVICE_CPU},
     {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU},
     {"loop-weights", NULL, pack_weights_of_loops, 1U << DEVICE_CPU},
+    {0},
+};
+
+static const Pass lowering[] = {
     {"lower-products", NULL, lower_products},
     {"reshape-images", reshape_images, NULL, 1U << DEVICE_CPU},
     {"shape-products", NULL, shape_cuda_products, 1U << DEVICE_CUDA},
@@ -76,9 +86,34 @@ static bool place(Program *program, const Target *target, const CompileObserver 
     return run_passes(placing, program, target, observer, error);
 }
 
+static bool finish(Program *program, const Target *target, const CompileObserver *observer,
+                   Error *error) {
+    return run_passes(lowering, program, target, observer, error) &&
+           fit_program(program, target, place, observer, error);
+}
+
+// A program that does not fit once it is hastened starts again from what it was.
+static bool hasten_and_finish(Program *program, const Target *target,
+                              const CompileObserver *observer, Error *error) {
+    g_autoptr(Program) plain = may_outgrow_limit(program, target) ? program_copy(program) : NULL;
+    int node_count = program->node_count;
+    if (!run_passes(hastening, program, target, observer, error))
+        return false;
+    if (!plain || program->node_count == node_count)
+        return finish(program, target, observer, error);
+    CompileObserver strict = observer ? *observer : (CompileObserver){0};
+    strict.excess = NULL;
+    if (finish(program, target, &strict, error))
+        return true;
+    if (error->code != ERROR_EXHAUSTED)
+        return false;
+    program_take_over(program, g_steal_pointer(&plain));
+    return finish(program, target, observer, error);
+}
+
 bool compile_program(Program *program, const Target *target, const CompileObserver *observer,
                      Error *error) {
     return check_pins(program->main, target->workers, error) &&
            run_passes(preparing, program, target, observer, error) &&
-           fit_program(program, target, place, observer, error);
+           (target->reproducible ? finish : hasten_and_finish)(program, target, observer, error);
 }

@@ -7,6 +7,7 @@
 enum {
     // A plan leaves an eighth of the limit, and at most this, for the process's code and libraries.
     MOST_RESERVE_BYTES = 128 << 20,
+    MOST_GROWTH = 4, // of a program's memory, by the passes that hasten it
     MOST_WORKERS = 65536,
     MOST_FUTILE_DOUBLINGS = 2,
     EXACT_WORKERS = 16, // a larger count is found to within this part of itself
@@ -45,6 +46,11 @@ static double most_bytes(const Region *region) {
             bytes += most_bytes(node->regions.at[r]);
     }
     return bytes;
+}
+
+bool may_outgrow_limit(const Program *program, const Target *target) {
+    return target->memory_limit > 0 &&
+           MOST_GROWTH * most_bytes(program->main) > (double)aim_for(target);
 }
 
 typedef struct {
@@ -147,14 +153,6 @@ static void refuse(const Fitter *fitter, const Program *placed, const Target *ta
               needed, ports, working, limit, remedy);
 }
 
-// The program keeps its own arena, in which the other's names and tensors lie.
-static void take_over(Program *program, Program *other) {
-    Arena *arena = program->arena;
-    arena_adopt(arena, other, (GDestroyNotify)program_free);
-    *program = *other;
-    program->arena = arena;
-}
-
 bool fit_program(Program *program, const Target *target, Placer place,
                  const CompileObserver *observer, Error *error) {
     int64_t aim = target->memory_limit > 0 ? aim_for(target) : INT64_MAX;
@@ -170,7 +168,7 @@ bool fit_program(Program *program, const Target *target, Placer place,
     if (is_tight && !try_again(&fitter, target, peak, &other, error))
         return false;
     if (other && peak_bytes(other, target) < peak) {
-        take_over(program, g_steal_pointer(&other));
+        program_take_over(program, g_steal_pointer(&other));
         peak = peak_bytes(program, target);
     }
     if (observer && observer->after_pass &&

@@ -131,6 +131,14 @@ Program *program_copy(const Program *source) {
     return program;
 }
 
+// The program keeps its own arena, in which its copy's names and tensors lie.
+void program_take_over(Program *program, Program *copy) {
+    Arena *arena = program->arena;
+    arena_adopt(arena, copy, (GDestroyNotify)program_free);
+    *program = *copy;
+    program->arena = arena;
+}
+
 bool builder_has_room(Builder *builder) {
     enum {
         MOST_NODES = 1 << 19

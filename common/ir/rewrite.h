@@ -45,3 +45,6 @@ int *count_uses(Arena *arena, const Program *program);
 
 // Of a program that is not partitioned yet. It borrows the source's names and tensors.
 Program *program_copy(const Program *source);
+
+// The program becomes what a copy of it now is, and owns that copy.
+void program_take_over(Program *program, Program *copy);

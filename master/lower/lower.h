@@ -4,8 +4,8 @@
 #include "master/compile.h"
 
 // Turns 3 × 3 convolutions with many channels into batches of products that multiply less. It
-// changes rounding, as docs/numerics.md says, and leaves a reproducible target's alone.
-bool use_winograd(Program *program, const Target *target, Error *error);
+// changes rounding, as docs/numerics.md says.
+bool use_winograd(Program *program, Error *error);
 
 // Spells out the factors, triangular systems and selections that the device has no routine for, and
 // those that are too large for one thread.

@@ -179,6 +179,6 @@ static bool lower_node(Builder *b, Node *node, void *context G_GNUC_UNUSED) {
     return node->primitive == &prim_convolution && replace_with(node, convolve(b, node));
 }
 
-bool use_winograd(Program *program, const Target *target, Error *error) {
-    return target->reproducible || rewrite_region(program, program->main, lower_node, NULL, error);
+bool use_winograd(Program *program, Error *error) {
+    return rewrite_region(program, program->main, lower_node, NULL, error);
 }

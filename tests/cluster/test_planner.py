@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from support import Cluster, live_processes, serving
+from support import Cluster, live_processes, serving, trace
 from support.processes import find_ranks
 from support.transformer import giant_step
 
@@ -103,6 +103,16 @@ def watch_peaks(peaks):
             time.sleep(0.02)
 
     return watch
+
+
+def test_speed_gives_way_to_the_memory_limit(shoal):
+    """Winograd's transforms of these images would take 70 MiB."""
+    random = np.random.default_rng(0)
+    x = random.integers(-3, 4, (4, 128, 128, 32)).astype(np.float32)
+    taps = random.integers(-3, 4, (3, 3, 32, 32)).astype(np.float32)
+    traced = trace(lambda x: tf.nn.conv2d(x, taps, 1, "SAME"), x)
+    [y] = shoal.run(traced.graph, traced.feeds, traced.fetches, "--memory-limit", "30M")
+    np.testing.assert_array_equal(y, tf.nn.conv2d(x, taps, 1, "SAME"))
 
 
 @pytest.mark.parametrize(

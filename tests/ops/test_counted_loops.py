@@ -1,6 +1,7 @@
 """Loops with a known number of trips, whose lists and products the compiler rearranges."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from ops.harness import agreement, case, reals, refusals
@@ -127,3 +128,14 @@ def test_weights_are_not_saved_for_each_trip(shoal):
     traced = trace(gradient, x, u)
     plan = shoal.plan(traced.graph, traced.feeds, traced.fetches)
     assert plan["peak_bytes_per_worker"] < trips * u.nbytes / 4
+
+
+@pytest.mark.parametrize(("flags", "copies"), [([], 2), (["--reproducible"], 1)])
+def test_weights_are_packed_at_most_once(shoal, flags, copies):
+    def layers(x, u):
+        return tf.scan(lambda h, row: tf.tanh(tf.tanh(h @ u + row) @ u) @ u, x)
+
+    x, u = reals(3, 2, 1024), reals(1024, 1024)
+    traced = trace(layers, x, u)
+    plan = shoal.plan(traced.graph, traced.feeds, traced.fetches, *flags)
+    assert plan["peak_bytes_per_worker"] < (copies + 0.5) * u.nbytes

@@ -279,8 +279,7 @@ static void survey_stacks(Mover *m, const Target *target) {
         has_order |= reads;
     }
     m->room = MAX(m->room, FREE_BYTES);
-    // Sums would otherwise round differently under another limit or number of workers.
-    if (target->memory_limit > 0 && !target->reproducible)
+    if (target->memory_limit > 0)
         m->room = MIN(m->room, (double)target->memory_limit / SHARE_OF_MEMORY);
 }
 

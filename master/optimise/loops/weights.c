@@ -14,9 +14,16 @@ enum {
 };
 
 typedef struct {
+    const Value *weights; // a parameter
+    bool transposed;
+    Value *parameter;
+} Copy;
+
+typedef struct {
     Builder *outer;
     Node *loop;
     double room; // bytes
+    LIST(Copy) copies;
 } Packer;
 
 static Value *pass_in(const Packer *p, Value *argument) {
@@ -42,6 +49,27 @@ static Value *build_product_by_strips(Builder *b, Value *x, Value *strips, int64
     return build_slice_axis(b, y, 1, 0, columns);
 }
 
+// The parameter with a product's weights as [K, N], or in strips if they have a width. Products of
+// the same weights share it. NULL if there is no room.
+static Value *copy_for(Packer *p, const Node *dot, int64_t strip_width) {
+    Copy copy = {dot->operands.at[1], dot->attributes->transpose_b};
+    for (int i = 0; i < p->copies.count; i++)
+        if (p->copies.at[i].weights == copy.weights &&
+            p->copies.at[i].transposed == copy.transposed)
+            return p->copies.at[i].parameter;
+    Value *weights = p->loop->operands.at[copy.weights->index + 1];
+    if ((double)type_bytes(weights->type) > p->room)
+        return NULL;
+    p->room -= (double)type_bytes(weights->type);
+    p->outer->origin = dot->origin;
+    if (copy.transposed)
+        weights = build_matrix_transpose(p->outer, weights);
+    copy.parameter =
+        pass_in(p, strip_width ? build_strips(p->outer, weights, strip_width) : weights);
+    LIST_PUSH(p->outer->program->arena, &p->copies, copy);
+    return copy.parameter;
+}
+
 static bool pack_weights(Builder *b, Node *node, void *context) {
     Packer *p = context;
     if (node->primitive != &prim_dot || node->attributes->transpose_a ||
@@ -52,18 +80,11 @@ static bool pack_weights(Builder *b, Node *node, void *context) {
     int64_t width = STRIP_BYTES / dtype_bytes(dtype_of(x));
     bool packs = bytes >= LEAST_PACKED_BYTES && columns >= 2 * width;
     bool turns = node->attributes->transpose_b && columns >= LEAST_TRANSPOSED_COLUMNS;
-    if (weights->node || weights->index < first_fixed_parameter(p->loop) || !(packs || turns) ||
-        (double)bytes > p->room)
+    if (weights->node || weights->index < first_fixed_parameter(p->loop) || !(packs || turns))
         return false;
-    p->room -= (double)bytes;
-    p->outer->origin = node->origin;
-    weights = p->loop->operands.at[weights->index + 1];
-    if (turns)
-        weights = build_matrix_transpose(p->outer, weights);
-    if (!packs)
-        return replace_with(node, build_dot(b, x, pass_in(p, weights), false, false));
-    Value *strips = pass_in(p, build_strips(p->outer, weights, width));
-    return replace_with(node, build_product_by_strips(b, x, strips, columns));
+    Value *copy = copy_for(p, node, packs ? width : 0);
+    return copy && replace_with(node, packs ? build_product_by_strips(b, x, copy, columns)
+                                            : build_dot(b, x, copy, false, false));
 }
 
 static bool pack_for_loop(Builder *b, Node *node, void *context) {
@@ -75,7 +96,7 @@ static bool pack_for_loop(Builder *b, Node *node, void *context) {
 }
 
 bool pack_weights_of_loops(Program *program, const Target *target, Error *error) {
-    bool is_limited = target->memory_limit > 0 && !target->reproducible;
+    bool is_limited = target->memory_limit > 0;
     double room = is_limited ? (double)target->memory_limit / SHARE_OF_MEMORY : G_MAXDOUBLE;
     return rewrite_region(program, program->main, pack_for_loop, &room, error);
 }
