@@ -105,8 +105,7 @@ static const struct {
      split_rows, 1, 450 * 100},
     {CONVOLUTION("2", "1"), split_heights, 1, 2 * 10 * 2},
     {CONVOLUTION("2", "2"), split_heights, 1, 10 * 2},
-    // Deep enough for the library.
-    {CONVOLUTION("512", "1"), split_heights, 1, 2 * 10 * 512},
+    {CONVOLUTION("512", "2"), split_heights, 1, 10 * 512},
 };
 
 START_TEST(only_borders_travel) {
@@ -181,6 +180,10 @@ static void split_batch(Program *program) {
 
 static void split_batch_and_weights(Program *program) {
     split_rows(program);
+    // A product reads a weight's transpose from the gathered weight itself.
+    for (int n = 0; n < program->main->nodes.count; n++)
+        if (program->main->nodes.at[n]->primitive == &prim_transpose)
+            program->main->nodes.at[n]->split = (Split){0};
     split_batch(program);
 }
 

@@ -259,6 +259,11 @@ static const struct {
                                                          "dilations=[1,1] low=[1,1] high=[1,1]",
      {NETWORK(3)},
      "x:split(1) f:replicated | halo"},
+    // Wide enough for Winograd's tiles.
+    {FEED("x", "1,1024,1024,32") VARIABLE("f", "3,3,32,32") "%y = convolution %x %f strides=[1,1] "
+                                                            "dilations=[1,1] low=[1,1] high=[1,1]",
+     {NETWORK(3)},
+     "x:split(1) f:replicated | halo"},
     // Each worker's best, and a merge.
     {FEED("x", "1,8000000") "%y = top_k %x count=10", {NETWORK(3)}, "x:split(1) | all_reduce"},
     // Too little to share: no worker waits for another.
