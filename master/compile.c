@@ -15,7 +15,8 @@ typedef struct {
     const char *name;
     bool (*run)(Program *program, Error *error);
     bool (*run_for)(Program *program, const Target *target, Error *error);
-    unsigned devices; // a bit for each that it is for; 0 for all
+    unsigned devices;  // a bit for each that it is for; 0 for all
+    bool changes_bits; // so a reproducible program, which may or may not have room for it, skips it
 } Pass;
 
 // The passes before placing do the same for any number of workers.
@@ -36,11 +37,12 @@ static const Pass preparing[] = {
     {0},
 };
 
-// These buy speed with memory, and change rounding.
+// These buy speed with memory.
 static const Pass hastening[] = {
-    {"winograd", use_winograd, NULL, 1U << DEVICE_CPU},
-    {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU},
-    {"loop-weights", NULL, pack_weights_of_loops, 1U << DEVICE_CPU},
+    {"winograd", use_winograd, NULL, 1U << DEVICE_CPU, true},
+    {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU, true},
+    {"loop-weights", NULL, pack_weights_of_loops, 1U << DEVICE_CPU, true},
+    {"turn-factors", NULL, turn_left_factors, 1U << DEVICE_CPU},
     {0},
 };
 
@@ -70,7 +72,8 @@ static const Pass placing[] = {
 static bool run_passes(const Pass *passes, Program *program, const Target *target,
                        const CompileObserver *observer, Error *error) {
     for (const Pass *pass = passes; pass->name; pass++) {
-        if (pass->devices && !(pass->devices & 1U << target->device))
+        if ((pass->devices && !(pass->devices & 1U << target->device)) ||
+            (pass->changes_bits && target->reproducible))
             continue;
         if (!(pass->run ? pass->run(program, error) : pass->run_for(program, target, error)))
             return false;
@@ -115,5 +118,5 @@ bool compile_program(Program *program, const Target *target, const CompileObserv
                      Error *error) {
     return check_pins(program->main, target->workers, error) &&
            run_passes(preparing, program, target, observer, error) &&
-           (target->reproducible ? finish : hasten_and_finish)(program, target, observer, error);
+           hasten_and_finish(program, target, observer, error);
 }

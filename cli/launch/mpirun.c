@@ -40,6 +40,8 @@ static const char *const settings[][2] = {
     {"OMPI_MCA_oob_tcp_if_include", "lo"},
     // The launcher reports a crash in one line.
     {"OMPI_MCA_opal_signal", ""},
+    // With epoll, PMIx's libevent prints a warning now and then when a rank dies.
+    {"EVENT_NOEPOLL", "1"},
     // Looking for devices takes longer than the rest of the start.
     {"HWLOC_PLUGINS_PATH", ""},
     {"HWLOC_COMPONENTS", "-linux:io,-x86"},

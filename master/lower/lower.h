@@ -11,6 +11,9 @@ bool use_winograd(Program *program, Error *error);
 // those that are too large for one thread.
 bool expand_routines(Program *program, const Target *target, Error *error);
 
+// Stores the transpose of a large left-hand factor that many columns read. No bit changes.
+bool turn_left_factors(Program *program, const Target *target, Error *error);
+
 // Turns products, convolutions and every sum of a product into sum_products. For a GPU, it leaves
 // those that the libraries do best, and large gradients of filters become dots.
 bool lower_products(Program *program, const Target *target, Error *error);

@@ -49,14 +49,6 @@ static bool stores_right_turned(const Builder *b, const Node *node, const Target
            product.columns >= FEW_COLUMNS / 2;
 }
 
-// A CPU's kernel walks down a transposed left-hand factor once for each panel.
-static bool stores_left_turned(const Node *node, const Target *target) {
-    Product product = product_of(node);
-    return node->attributes->transpose_a && target->device == DEVICE_CPU &&
-           product.columns >= MANY_COLUMNS &&
-           product.rows * product.depth * (int64_t)sizeof(float) > CACHED_FACTOR_BYTES;
-}
-
 static Value *stored_transpose(Builder *b, const Lowering *lowering, Value *x) {
     Value *own = NULL;
     Value **turned = x->id < lowering->counted ? &lowering->turned[x->id] : &own;
@@ -65,21 +57,25 @@ static Value *stored_transpose(Builder *b, const Lowering *lowering, Value *x) {
     return *turned;
 }
 
-static const Node *with_factors_turned(Builder *b, const Node *node, const Lowering *lowering) {
-    const Target *target = lowering->target;
-    if (node->primitive != &prim_dot)
+static const Node *with_columns_last(Builder *b, const Node *node, const Lowering *lowering) {
+    if (node->primitive != &prim_dot || !stores_right_turned(b, node, lowering->target))
         return node;
-    bool turns[] = {stores_left_turned(node, target), stores_right_turned(b, node, target)};
-    if (!turns[0] && !turns[1])
-        return node;
-    Value *factors[2];
-    for (int i = 0; i < 2; i++) {
-        Value *x = node->operands.at[i];
-        factors[i] = turns[i] ? stored_transpose(b, lowering, x) : x;
-    }
-    Value *dot = build_dot(b, factors[0], factors[1], node->attributes->transpose_a != turns[0],
-                           node->attributes->transpose_b != turns[1]);
+    Value *right = stored_transpose(b, lowering, node->operands.at[1]);
+    Value *dot = build_dot(b, node->operands.at[0], right, node->attributes->transpose_a, false);
     return b->failed ? node : dot->node;
+}
+
+// A CPU's kernel walks down a transposed left-hand factor once for each panel.
+static bool turn_left_factor(Builder *b, Node *node, void *lowering) {
+    if (node->primitive != &prim_dot || !node->attributes->transpose_a)
+        return false;
+    Product product = product_of(node);
+    if (product.columns < MANY_COLUMNS ||
+        product.rows * product.depth * (int64_t)sizeof(float) <= CACHED_FACTOR_BYTES)
+        return false;
+    Value *left = stored_transpose(b, lowering, node->operands.at[0]);
+    return replace_with(
+        node, build_dot(b, left, node->operands.at[1], false, node->attributes->transpose_b));
 }
 
 static bool lower_node(Builder *b, Node *node, void *context) {
@@ -87,7 +83,7 @@ static bool lower_node(Builder *b, Node *node, void *context) {
     if (node->primitive->decompose) {
         if (library_takes(node, lowering->target))
             return false;
-        const Node *turned = with_factors_turned(b, node, lowering);
+        const Node *turned = with_columns_last(b, node, lowering);
         return replace_with(node, node->primitive->decompose(b, turned));
     }
     if (node->primitive != &prim_reduce || node->attributes->combiner != COMBINE_SUM)
@@ -104,9 +100,18 @@ static bool lower_node(Builder *b, Node *node, void *context) {
     return replace_with(node, build(b, &prim_sum_products, &attributes, product->operands));
 }
 
-bool lower_products(Program *program, const Target *target, Error *error) {
+static bool rewrite_products(Program *program, const Target *target, NodeRewriter rewriter,
+                             Error *error) {
     g_autoptr(Arena) arena = arena_create();
     Lowering lowering = {target, count_uses(arena, program),
                          ARENA_ARRAY(arena, Value *, program->value_count), program->value_count};
-    return rewrite_region(program, program->main, lower_node, &lowering, error);
+    return rewrite_region(program, program->main, rewriter, &lowering, error);
+}
+
+bool turn_left_factors(Program *program, const Target *target, Error *error) {
+    return rewrite_products(program, target, turn_left_factor, error);
+}
+
+bool lower_products(Program *program, const Target *target, Error *error) {
+    return rewrite_products(program, target, lower_node, error);
 }

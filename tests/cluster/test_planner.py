@@ -115,6 +115,16 @@ def test_speed_gives_way_to_the_memory_limit(shoal):
     np.testing.assert_array_equal(y, tf.nn.conv2d(x, taps, 1, "SAME"))
 
 
+@pytest.mark.parametrize("flags", [[], ["--reproducible"]])
+def test_a_transposed_factor_is_stored_again_only_if_there_is_room(shoal, flags):
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, name="x")
+        tf.matmul(x, tf.compat.v1.placeholder(tf.float32, name="w"), transpose_a=True, name="y")
+    shapes = ["--shape", "x=65536x1024", "--shape", "w=65536x256"]
+    plan = shoal.plan(graph, {}, ["y"], *shapes, "--memory-limit", "450M", *flags)
+    assert plan["peak_bytes_per_worker"] < 400 * MIB
+
+
 @pytest.mark.parametrize(
     ("layers", "width", "limit"),
     [(12, 2816, 190 * MIB), pytest.param(12, 8192, 1200 * MIB, marks=pytest.mark.long)],
