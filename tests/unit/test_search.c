@@ -317,7 +317,9 @@ static int count_models(const Program *program) {
 
 START_TEST(more_bytes_never_take_less_time) {
     Work work = {.products = 2e8};
-    for (double last = 0; work.bytes < 1e10; work.bytes = 1.1 * work.bytes + 1) {
+    double last = 0;
+    for (int64_t bytes = 0; bytes < 10000000000; bytes += bytes / 10 + 1) {
+        work.bytes = (double)bytes;
         double seconds = work_seconds(work, &(Target){ONE_HOST(2)});
         ck_assert_double_ge(seconds, last);
         last = seconds;
