@@ -20,7 +20,6 @@ enum {
 };
 
 static const double SECONDS_FOR_EACH = 0.01;
-static const double BRIEF_SECONDS_FOR_EACH = 0.001;
 // A master that has less of its processor than this, while it computes, shares it with other work.
 static const double UNDISTURBED = 0.6;
 
@@ -47,8 +46,7 @@ static double fastest_step(Gauge *gauge, Handle program, Handle input, Handle *o
     gauge->processor -= seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (int step = 0; step < MOST_STEPS && !gauge->failed; step++) {
         double before = seconds_on(CLOCK_MONOTONIC);
-        if (step >= FEWEST_STEPS &&
-            before - start > (gauge->is_brief ? BRIEF_SECONDS_FOR_EACH : SECONDS_FOR_EACH))
+        if (step >= FEWEST_STEPS && before - start > SECONDS_FOR_EACH)
             break;
         gauge->failed = !workers_run(gauge->workers, program, &input, output, gauge->error);
         double seconds = seconds_on(CLOCK_MONOTONIC) - before;
