@@ -25,7 +25,7 @@ static int64_t held_bytes(const Program *program, const Value *value) {
     return layout_bytes(value->type, value->layout, program->workers);
 }
 
-static const Value *behind_views(const Value *value) {
+const Value *behind_views(const Value *value) {
     while (value->node && value->node->primitive->class == CLASS_VIEW)
         value = value->node->operands.at[0];
     return value;

@@ -7,6 +7,9 @@
 // Whether a node does enough work to hide a transfer.
 bool is_heavy(const Node *node);
 
+// The stored value that this one is, or is a view of.
+const Value *behind_views(const Value *value);
+
 // Gathers a split parameter one heavy node ahead of its first reader. If `again`, a reader that
 // comes much later has it gathered anew, so that no whole weight waits for the backward pass.
 void place_gathers(Program *program, Region *region, bool again);

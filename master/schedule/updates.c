@@ -3,6 +3,7 @@
 #include "common/primitives/primitives.h"
 #include "master/partition/cost.h"
 #include "master/schedule/grouping.h"
+#include "master/schedule/overlap.h"
 
 // Workers agree on errors at a loop or a branch too, and other requests may run there.
 static bool is_fence(const Node *node) {
@@ -30,17 +31,11 @@ static void advance_index_checks(Arena *arena, Program *program) {
     place_in_order(program, main, wanted);
 }
 
-static const Value *viewed(const Value *value) {
-    while (value->node && value->node->primitive->class == CLASS_VIEW)
-        value = value->node->operands.at[0];
-    return value;
-}
-
 // By node id. NULL if there are none.
 static bool *find_updating_products(Arena *arena, const Program *program) {
     bool *updates = NULL;
     for (int i = 0; i < program->outputs.count; i++) {
-        const Node *node = viewed(program->main->results.at[i])->node;
+        const Node *node = behind_views(program->main->results.at[i])->node;
         if (program->outputs.at[i].kind != PORT_VARIABLE || !node || is_fence(node) ||
             !is_product(node))
             continue;
@@ -54,7 +49,7 @@ static bool *find_updating_products(Arena *arena, const Program *program) {
 static int earliest_place(const Node *update, const int *places, const int *last_reads, int fence) {
     int place = fence;
     for (int i = 0; i < update->operands.count; i++) {
-        const Value *x = viewed(update->operands.at[i]);
+        const Value *x = behind_views(update->operands.at[i]);
         place = MAX(place, x->node ? places[x->node->id] : last_reads[x->id]);
     }
     return place;
@@ -81,7 +76,7 @@ void advance_updates(Program *program) {
         places[node->id] = updates[node->id] ? earliest_place(node, places, last_reads, fence) : n;
         fence = is_fence(node) ? n : fence;
         for (int i = 0; i < node->operands.count; i++) {
-            int *last = &last_reads[viewed(node->operands.at[i])->id];
+            int *last = &last_reads[behind_views(node->operands.at[i])->id];
             *last = MAX(*last, places[node->id]);
         }
     }

@@ -3,6 +3,8 @@
 //     bench_floor                         prints float32 operations a second
 //     bench_floor READ WRITTEN UPDATED    prints the seconds that it takes to move so many bytes,
 //                                         again and again, so from whatever cache holds them
+#include "timing.h"
+
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
@@ -12,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #if defined(__AVX512F__)
 #include <immintrin.h>
@@ -63,12 +64,6 @@ static int64_t lengths[KINDS], longest; // of each worker's arrays, in vectors
 static int64_t rounds = 1;              // in a trial
 static pthread_barrier_t barrier;
 static volatile float sink, one = 1;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void keep(Vector value) {
     float total = 0;
@@ -130,10 +125,6 @@ static void move_bytes(Worker *worker, Way way) {
     keep(sums[0] + sums[1] + sums[2] + sums[3]);
 }
 
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double median_round(Worker *worker, Way way) {
     double seconds[TRIALS];
     for (int trial = 0; trial < TRIALS; trial++) {
@@ -143,7 +134,7 @@ static double median_round(Worker *worker, Way way) {
             longest ? move_bytes(worker, way) : multiply_and_add();
         seconds[trial] = (now() - start) / (double)rounds;
     }
-    qsort(seconds, TRIALS, sizeof *seconds, compare);
+    qsort(seconds, TRIALS, sizeof *seconds, compare_times);
     return seconds[TRIALS / 2];
 }
 

@@ -3,11 +3,12 @@
 //     library_steps WHERE STEPS GRAPH [--feed NAME=FILE | --fetch NAME=FILE | --init NAME]...
 //
 // WHERE is shoal_connect's argument. It reports the later steps' time as `shoal run --time` does.
+#include "timing.h"
+
 #include <shoal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MOST_TENSORS = 16,
@@ -29,16 +30,6 @@ static bool append(List *list, const char *argument) {
              argument);
     list->files[list->count++] = argument + length + (argument[length] == '=');
     return true;
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 int main(int argc, char **argv) {
@@ -70,7 +61,7 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < fetches.count; i++)
         shoal_to_file(fetches.tensors[i], fetches.files[i]);
-    qsort(seconds + 1, (size_t)steps - 1, sizeof *seconds, compare);
+    qsort(seconds + 1, (size_t)steps - 1, sizeof *seconds, compare_times);
     fprintf(stderr, "later steps %.4f ms\n", 1000 * seconds[steps / 2]);
     free(seconds);
     return !shoal_close(c);

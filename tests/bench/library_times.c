@@ -1,9 +1,10 @@
 // libshoal's times, for tests/bench/serving.py: library_times ADDRESS SECONDS
 // Prints each case's name and median time in seconds.
+#include "timing.h"
+
 #include <shoal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     ELEMENTS = 16 << 20, // 64 MB of float32
@@ -91,16 +92,6 @@ static void prepare(void) {
     recorded = shoal_return(c, 1, &loss);
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 typedef struct {
     const char *name;
     bool (*run)(void);
@@ -146,7 +137,7 @@ int main(int argc, char **argv) {
         for (size_t i = 0; ok && i < count; i++)
             ok = repeat(&cases[i], strtod(argv[2], NULL) / TURNS);
     for (size_t i = 0; ok && i < count; i++) {
-        qsort(cases[i].times, (size_t)cases[i].count, sizeof(double), compare);
+        qsort(cases[i].times, (size_t)cases[i].count, sizeof(double), compare_times);
         printf("%s %g\n", cases[i].name, cases[i].times[cases[i].count / 2]);
     }
     return !(shoal_close(c) && ok);
