@@ -125,6 +125,20 @@ static bool add_kept_columns(const Reading *reading, Dataset *batches, Error *er
     return FAIL(error, ERROR_INVALID, "--keep needs a feed from a CSV file");
 }
 
+static void stop_unless_taken(void *begun) {
+    g_clear_pointer((Batches **)begun, batches_stop);
+}
+
+// If the job will start with this batch, its reader goes on while the model is compiled.
+static const Batch *read_first_batch(const Reading *reading, Job *job, Error *error) {
+    if (!reading->workers || job->checkpoints || job->batches.shuffles)
+        return first_batch(&job->batches, reading->workers, reading->arena, error);
+    job->begun = ARENA_NEW(reading->arena, Batches *);
+    *job->begun = batches_start(&job->batches, (Position){0}, reading->workers);
+    arena_adopt(reading->arena, job->begun, stop_unless_taken);
+    return batches_peek(*job->begun, reading->arena, error);
+}
+
 bool read_step_feeds(const Reading *reading, Job *job, Request *request, Error *error) {
     const Options *options = reading->options;
     if (!options->job.batch)
@@ -139,7 +153,7 @@ bool read_step_feeds(const Reading *reading, Job *job, Request *request, Error *
     if (!read_feeds(reading, options->feeds, batches, request, error) ||
         !add_kept_columns(reading, batches, error))
         return false;
-    const Batch *first = first_batch(batches, reading->workers, reading->arena, error);
+    const Batch *first = read_first_batch(reading, job, error);
     if (first)
         *request = batch_request(first, *request);
     return first != NULL;

@@ -125,7 +125,7 @@ static bool fail_to_start(const Job *job, const Target *target, Error *error) {
     return false;
 }
 
-bool run_perform(const Options *options, Workers *workers, Error *error) {
+static bool perform(const Options *options, Workers *workers, Error *error) {
     Job job;
     Names notes = {0};
     if (!job_read(&job, options, workers, &notes, error) ||
@@ -152,4 +152,12 @@ bool run_perform(const Options *options, Workers *workers, Error *error) {
          (!options->trace || save_trace(&job, options->trace, workers, outputs, error)) &&
          delivery_publish(&job, runner, outputs, error));
     return delivered ? runner_finish(runner, error) : runner_fail_to_deliver(runner);
+}
+
+// In an arena of its own, so that the job's reader is stopped while the process is still watched.
+bool run_perform(const Options *options, Workers *workers, Error *error) {
+    g_autoptr(Arena) arena = arena_create();
+    Options local = *options;
+    local.arena = arena;
+    return perform(&local, workers, error);
 }

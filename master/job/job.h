@@ -11,6 +11,7 @@ typedef struct {
     // first batch among their feeds.
     LIST(Request) requests;
     Dataset batches; // with no inputs if every step has the same feeds
+    Batches **begun; // NULL, or a reader that is at their start, for the runner to take
     bool has_epochs; // otherwise only a job that trains goes round again, until its last step
     int64_t steps;   // in all, or 0 for as many as there are batches
     ResultFiles results;

@@ -94,10 +94,13 @@ static bool set_up(Runner *runner, Error *error) {
 }
 
 static void start_batches(Runner *runner) {
+    const Job *job = runner->job;
     g_clear_pointer(&runner->batches, batches_stop);
-    if (has_batches(runner->job))
+    if (job->begun && *job->begun)
+        runner->batches = g_steal_pointer(job->begun);
+    else if (has_batches(job))
         runner->batches =
-            batches_start(&runner->job->batches, runner->at.next, session_workers(runner->session));
+            batches_start(&job->batches, runner->at.next, session_workers(runner->session));
 }
 
 bool runner_seek(Runner *runner, Error *error) {

@@ -61,6 +61,28 @@ static GString *random_table(GRand *random) {
     return text;
 }
 
+// cutter_feed gives libcsv every byte.
+START_TEST(copying_quoted_text_changes_no_cell) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(5);
+    for (int trial = 0; trial < 30000; trial++) {
+        g_autoptr(GString) table = random_table(random);
+        g_autoptr(GString) plain = g_string_new("");
+        g_autoptr(GString) quick = g_string_new("");
+        char delimiter = trial % 4 ? ',' : '\t';
+        g_auto(CellCutter) by_bytes, whole;
+        cutter_init(&by_bytes, delimiter, DIALECT_LOOSE_TABLE,
+                    (CellVisitor){note_cell, note_row, plain});
+        cutter_init(&whole, delimiter, trial % 2 ? DIALECT_TABLE : DIALECT_LOOSE_TABLE,
+                    (CellVisitor){note_cell, note_row, quick});
+        cutter_feed(&by_bytes, (Bytes){table->str, table->len});
+        cutter_finish(&by_bytes, text_bytes(""));
+        bool is_cut = cutter_finish(&whole, (Bytes){table->str, table->len});
+        if (is_cut ? !g_string_equal(plain, quick) : !g_str_has_prefix(plain->str, quick->str))
+            ck_abort_msg("[%s] gives %s, and not %s", table->str, quick->str, plain->str);
+    }
+}
+END_TEST
+
 START_TEST(a_chunk_ends_with_its_last_whole_row) {
     g_autoptr(GRand) random = g_rand_new_with_seed(4);
     Punctuation punctuation = {',', '\n'};
@@ -125,6 +147,9 @@ START_TEST(decimals_round_correctly) {
             value = ((double)(float)value + nextafterf((float)value, 0)) / 2;
         char numeral[G_ASCII_DTOSTR_BUF_SIZE];
         g_ascii_formatd(numeral, sizeof numeral, formats[trial % G_N_ELEMENTS(formats)], value);
+        if (trial % 50 == 1) // as near as 19 digits come to half-way between two doubles
+            g_snprintf(numeral, sizeof numeral, "%.18Le",
+                       ((long double)value + nextafter(value, 0)) / 2);
         quick += agrees_with_strtod(numeral, DTYPE_F32) + agrees_with_strtod(numeral, DTYPE_F64);
     }
     ck_assert_int_gt(quick, 2 * trials * 8 / 10);
@@ -151,6 +176,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_dialect_keeps_its_rules);
+    tcase_add_test(tests, copying_quoted_text_changes_no_cell);
     tcase_add_test(tests, a_chunk_ends_with_its_last_whole_row);
     tcase_add_test(tests, decimals_round_correctly);
     tcase_add_test(tests, decimals_take_nothing_else);

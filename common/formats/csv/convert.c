@@ -22,7 +22,8 @@ typedef struct {
     const CsvRequest *request;
     RowBlock *block;
     int64_t capacity;
-    Destination **destinations; // by column
+    Destination *destinations; // for each column, and one for all beyond; zeros for nowhere
+    int width;
     Error *error;
     char point;
     int64_t earlier_cells; // of the rows that have ended
@@ -139,7 +140,7 @@ G_GNUC_NO_INLINE static void take_any_cell(Converter *converter, const Destinati
             note_total(converter, cell);
         converter->filled_cells = converter->cells;
     }
-    if (to && !converter->failed && !store_cell(converter, to, cell))
+    if (to->first && !converter->failed && !store_cell(converter, to, cell))
         blame_cell(converter, cell);
 }
 
@@ -148,9 +149,8 @@ static void take_cell(void *data, size_t length, void *context) {
     Converter *converter = context;
     Bytes cell = {data, length};
     int column = converter->cells++;
-    const Destination *to =
-        column < converter->heading->width ? converter->destinations[column] : NULL;
-    if (to && !to->next && to->dtype != DTYPE_NONE &&
+    const Destination *to = &converter->destinations[MIN(column, converter->width)];
+    if (!to->next && to->dtype != DTYPE_NONE &&
         decimal_read_padded(cell, converter->point, to->dtype, element_of(converter, to)))
         converter->filled_cells = column + 1;
     else
@@ -159,7 +159,7 @@ static void take_cell(void *data, size_t length, void *context) {
 
 static void end_row(int terminator G_GNUC_UNUSED, void *context) {
     Converter *converter = context;
-    int width = converter->heading->width, cells = converter->cells;
+    int width = converter->width, cells = converter->cells;
     int filled_cells = converter->filled_cells;
     converter->earlier_cells += cells;
     converter->cells = converter->filled_cells = 0;
@@ -230,9 +230,9 @@ static bool add_destinations(Converter *converter, int selection) {
     char *room = make_room(converter, converter->capacity * columns.count * bytes);
     converter->block->data[selection] = room;
     for (int i = 0; room && i < columns.count; i++) {
-        Destination **first = &converter->destinations[columns.at[i]];
-        Destination to = {dtype, room + i * bytes, columns.count * bytes, *first};
-        *first = arena_copy(converter->block->arena, &to, sizeof to);
+        Destination *to = &converter->destinations[columns.at[i]];
+        Destination *next = to->first ? arena_copy(converter->block->arena, to, sizeof *to) : NULL;
+        *to = (Destination){dtype, room + i * bytes, columns.count * bytes, next};
     }
     if (!room || dtype != DTYPE_NONE || converter->next_string)
         return room != NULL;
@@ -248,7 +248,8 @@ bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvR
                            request,
                            block,
                            most_rows(text, all_lines, heading),
-                           ARENA_ARRAY(block->arena, Destination *, heading->width),
+                           ARENA_ARRAY(block->arena, Destination, heading->width + 1),
+                           heading->width,
                            error,
                            heading->mark == MARK_COMMA ? ',' : '.'};
     block->data = ARENA_ARRAY(block->arena, void *, request->count);

@@ -1,5 +1,6 @@
 #include "common/formats/csv/cutter.h"
 
+#include "common/formats/csv/boundaries.h"
 #include "common/formats/csv/decimals.h"
 
 enum {
@@ -37,13 +38,42 @@ void cutter_feed(CellCutter *cutter, Bytes part) {
 }
 
 // libcsv is strict about all quotes or none, so it is relaxed for each one in an unquoted cell.
-static bool parse_table(CellCutter *cutter, Bytes text) {
+static bool parse_strictly(CellCutter *cutter, Bytes text) {
     for (size_t at = 0; (at += parse(cutter, text.data + at, text.length - at)) < text.length;) {
         if (cutter->parser.quoted)
             return false;
         csv_set_opts(&cutter->parser, 0);
         at += parse(cutter, text.data + at, 1);
         csv_set_opts(&cutter->parser, STRICT);
+    }
+    return true;
+}
+
+// Past the next quote, and past the first byte after it that can only be some cell's text.
+static size_t pass_punctuation(const CellCutter *cutter, Bytes text, size_t quote) {
+    for (size_t at = quote; at < text.length; at++) {
+        unsigned char byte = (unsigned char)text.data[at];
+        if (byte > '"' && byte != cutter->parser.delim_char)
+            return at + 1;
+    }
+    return text.length;
+}
+
+// libcsv judges every quote, delimiter and line end that can mean something. In a quoted cell
+// nothing does up to the next quote, and it would copy that stretch a byte at a time.
+static bool parse_table(CellCutter *cutter, Bytes text) {
+    struct csv_parser *parser = &cutter->parser;
+    for (size_t at = 0; at < text.length;) {
+        size_t quote = find_quote(text, at);
+        if (at > 0 && parser->quoted && parser->entry_pos + (quote - at) < parser->entry_size) {
+            memcpy(parser->entry_buf + parser->entry_pos, text.data + at, quote - at);
+            parser->entry_pos += quote - at;
+            at = quote;
+        }
+        size_t end = pass_punctuation(cutter, text, quote);
+        if (!parse_strictly(cutter, (Bytes){text.data + at, end - at}))
+            return false;
+        at = end;
     }
     return true;
 }

@@ -2,19 +2,29 @@
 
 #include <float.h>
 
+__extension__ typedef unsigned __int128 Wide;
+
 enum {
     WORD = sizeof(uint64_t),
     MOST_DIGITS = 19,   // that uint64 always holds
     LONGEST = 32,       // cell
     EXPONENT_BYTES = 4, // as in e-03
+    SLACK = 2,          // units that a Decimal may lack
 };
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
-// All are exact.
-static const double TENS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                              1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                              1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+// 5 to the power of minus the index is multiplier / 2^(63 + bits), less than one unit too small.
+#define BITS(five) (64 - __builtin_clzll(five))
+#define FIFTH(five)                                                                                \
+    { (uint64_t)((((Wide)1 << (63 + BITS(five))) - 1) / (five)), BITS(five) }
+#define FOUR_FIFTHS(five) FIFTH(five), FIFTH(5 * (five)), FIFTH(25 * (five)), FIFTH(125 * (five))
+static const struct {
+    uint64_t multiplier;
+    int bits;
+} FIFTHS[] = {
+    FOUR_FIFTHS(1ULL),         FOUR_FIFTHS(625ULL),          FOUR_FIFTHS(390625ULL),
+    FOUR_FIFTHS(244140625ULL), FOUR_FIFTHS(152587890625ULL), FOUR_FIFTHS(95367431640625ULL)};
 static const uint32_t WORD_TENS[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
 
 // Each digit becomes its value, with the first in the lowest byte.
@@ -55,12 +65,23 @@ static inline bool read_integer(Bytes cell, int64_t *value) {
     return ok;
 }
 
-// Its value is sign * digits / power.
+// Its value is from `units` to `units` + SLACK times `unit`, which is plus or minus a power of two.
+// If both ends round to the same number, so does the true value.
 typedef struct {
-    double sign;
-    uint64_t digits;
-    double power;
+    uint64_t units;
+    double unit;
 } Decimal;
+
+// digits / 10^scale
+static inline Decimal divide(uint64_t digits, size_t scale, uint64_t is_negative) {
+    int zeros = __builtin_clzll(digits | 1);
+    int exponent = 2 - zeros - FIFTHS[scale].bits - (int)scale;
+    uint64_t unit = is_negative << 63 | (uint64_t)(exponent + DBL_MAX_EXP - 1)
+                                            << (DBL_MANT_DIG - 1);
+    Decimal decimal = {(uint64_t)((Wide)(digits << zeros) * FIFTHS[scale].multiplier >> 65)};
+    memcpy(&decimal.unit, &unit, sizeof unit);
+    return decimal;
+}
 
 G_ALWAYS_INLINE static inline bool read_decimal(Bytes cell, char point, Decimal *decimal) {
     int is_negative = cell.data[0] == '-';
@@ -79,26 +100,24 @@ G_ALWAYS_INLINE static inline bool read_decimal(Bytes cell, char point, Decimal 
     bool has_point = whole < length;
     size_t fraction = length - whole - has_point, scale = fraction - exponent;
     if (whole == 0 || (has_point & (at[whole] != point)) || whole + fraction > MOST_DIGITS ||
-        scale >= G_N_ELEMENTS(TENS))
+        scale >= G_N_ELEMENTS(FIFTHS))
         return false;
     append_word(first, whole, &digits);
     bool ok = append_digits(at + whole + has_point, fraction, &digits);
-    *decimal = (Decimal){1 - 2 * is_negative, digits, TENS[scale]};
+    *decimal = divide(digits, scale, (uint64_t)is_negative);
     return ok;
 }
 
-// A quotient in a wider type is off by two roundings at most. If all that is so near rounds to the
-// same narrow value, so does the true one.
 static inline bool round_to_float(Decimal decimal, float *value) {
-    double quotient = (double)decimal.digits / decimal.power * decimal.sign;
-    *value = (float)(quotient * (1 - 4 * DBL_EPSILON));
-    return *value == (float)(quotient * (1 + 4 * DBL_EPSILON));
+    float rounded = (float)decimal.units;
+    *value = (float)(rounded * decimal.unit);
+    return (rounded == (float)(decimal.units + SLACK)) | (decimal.units == 0);
 }
 
 static inline bool round_to_double(Decimal decimal, double *value) {
-    long double quotient = (long double)decimal.digits / decimal.power * decimal.sign;
-    *value = (double)(quotient * (1 - 4 * LDBL_EPSILON));
-    return *value == (double)(quotient * (1 + 4 * LDBL_EPSILON));
+    double rounded = (double)decimal.units;
+    *value = rounded * decimal.unit;
+    return (rounded == (double)(decimal.units + SLACK)) | (decimal.units == 0);
 }
 
 bool decimal_read_padded(Bytes cell, char point, DType dtype, void *element) {

@@ -37,7 +37,8 @@ struct Batches {
 };
 
 void batch_free(Batch *batch) {
-    arena_free(batch->arena);
+    if (batch->sharers-- == 0)
+        arena_free(batch->arena);
 }
 
 Request batch_request(const Batch *batch, Request request) {
@@ -232,8 +233,7 @@ void batches_stop(Batches *batches) {
 }
 
 // Time is counted in waits, so that a job that is suspended does not run out of it.
-bool batches_next(Batches *batches, Batch **batch, Error *error) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&batches->lock);
+static bool await_batch(Batches *batches, Error *error) {
     double timeout = batches->dataset.timeout_seconds;
     for (int64_t idle_seconds = 0; batches->ready.length == 0 && !batches->has_ended;) {
         int64_t activity = source_activity();
@@ -249,23 +249,35 @@ bool batches_next(Batches *batches, Batch **batch, Error *error) {
             return FAIL(error, ERROR_TIMEOUT, "reading %s has made no progress for %g s",
                         batches->dataset.inputs.at[0].files, timeout);
     }
-    *batch = g_queue_pop_head(&batches->ready);
-    if (batches->ready.length == batches->room / 2)
-        g_cond_broadcast(&batches->changed);
-    if (*batch || batches->error.code == ERROR_NONE)
+    if (batches->ready.length > 0 || batches->error.code == ERROR_NONE)
         return true;
     *error = batches->error;
     return false;
+}
+
+bool batches_next(Batches *batches, Batch **batch, Error *error) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&batches->lock);
+    if (!await_batch(batches, error))
+        return false;
+    *batch = g_queue_pop_head(&batches->ready);
+    if (batches->ready.length == batches->room / 2)
+        g_cond_broadcast(&batches->changed);
+    return true;
+}
+
+const Batch *batches_peek(Batches *batches, Arena *arena, Error *error) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&batches->lock);
+    if (!await_batch(batches, error))
+        return NULL;
+    Batch *batch = g_queue_peek_head(&batches->ready);
+    batch->sharers++;
+    arena_adopt(arena, batch, (GDestroyNotify)batch_free);
+    return batch;
 }
 
 const Batch *first_batch(const Dataset *dataset, Workers *workers, Arena *arena, Error *error) {
     Batches initial = {*dataset, .is_single = true};
     initial.dataset.shuffles = false;
     g_autoptr(Batches) batches = start_thread(initial, workers);
-    Batch *batch = NULL;
-    if (!batches_next(batches, &batch, error))
-        return NULL;
-    batch->kept_names = (Names){0};
-    arena_adopt(arena, batch, (GDestroyNotify)batch_free);
-    return batch;
+    return batches_peek(batches, arena, error);
 }

@@ -7,6 +7,7 @@
 typedef struct {
     Arena *arena; // owns the batch
     Position start;
+    int sharers; // besides its first holder; each frees it
     int64_t rows;
     double fraction; // of its epoch that lies before its end
 
@@ -14,7 +15,7 @@ typedef struct {
     bool is_padded;
     LIST(Feed) feeds;
     const Strings *kept; // [rows, columns], or NULL
-    Names kept_names;
+    Names kept_names;    // which last only as long as the reader
 } Batch;
 
 void batch_free(Batch *batch);
@@ -36,3 +37,7 @@ bool batches_next(Batches *batches, Batch **batch, Error *error);
 
 // The first batch in the files' own order, in `arena`. NULL on failure.
 const Batch *first_batch(const Dataset *dataset, Workers *workers, Arena *arena, Error *error);
+
+// The batch that batches_next will give next, which stays until `arena` goes. NULL on failure.
+// There must be one to come, as there is at the start of an epoch.
+const Batch *batches_peek(Batches *batches, Arena *arena, Error *error);

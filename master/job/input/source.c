@@ -1,8 +1,10 @@
 #include "master/job/input/source.h"
 
+#include "common/base/memory.h"
 #include "master/job/input/stream.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct Source {
@@ -64,37 +66,28 @@ Names source_column_names(const Source *source, int input, Arena *arena) {
     return stream_column_names(source->stream_of[input], source->selection_of[input], arena);
 }
 
-// The first `rows` that wait in the input's stream.
+// The first `rows` that wait in the input's stream. Strings' text stays in its blocks.
 static void *copy_rows(const Source *source, int input, int64_t rows, Arena *arena, Error *error) {
     const Stream *stream = source->stream_of[input];
     DType dtype = source->dataset->inputs.at[input].dtype;
     int64_t elements = dims_product(source_row_shape(source, input));
     int64_t row_bytes = elements * element_bytes(dtype);
-    Tensor *room = tensor_create(arena, (Type){DTYPE_U8, DIMS(rows, row_bytes)}, error);
+    void *room = memory_allocate(rows * row_bytes, error);
     if (!room)
         return NULL;
-    char *next = room->data;
+    arena_adopt(arena, room, free);
+    char *next = room;
     int64_t first = stream->taken, left = rows;
     for (const GList *link = stream->blocks.head; left > 0; link = link->next, first = 0) {
-        const RowBlock *block = link->data;
+        RowBlock *block = link->data;
         const char *from = block->data[source->selection_of[input]];
         int64_t count = MIN(left, block->rows - first);
         next = mempcpy(next, from + first * row_bytes, (size_t)(count * row_bytes));
         left -= count;
+        if (dtype == DTYPE_NONE)
+            block_share(block, arena);
     }
-    if (dtype != DTYPE_NONE)
-        return room->data;
-    Bytes *strings = room->data;
-    size_t bytes = 1;
-    for (int64_t i = 0; i < rows * elements; i++)
-        bytes += strings[i].length;
-    char *text = g_try_malloc(bytes);
-    arena_adopt(arena, text, g_free);
-    if (!text)
-        error_set(error, ERROR_EXHAUSTED, "there is no memory for the batch's strings");
-    for (int64_t i = 0; text && i < rows * elements; text += strings[i++].length)
-        strings[i] = (Bytes){text, bytes_put(text, strings[i])};
-    return text ? strings : NULL;
+    return room;
 }
 
 // How many rows, up to those wanted, now wait in every stream.

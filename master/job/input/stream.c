@@ -125,8 +125,16 @@ bool stream_open(Stream *stream, Arena *arena, const char *empty, Error *error) 
     return open_next(stream, error);
 }
 
-static void block_free(void *block) {
+static void block_clear(void *block) {
     arena_free(((RowBlock *)block)->arena);
+}
+
+static void block_free(void *block) {
+    g_atomic_rc_box_release_full(block, block_clear);
+}
+
+void block_share(RowBlock *block, Arena *arena) {
+    arena_adopt(arena, g_atomic_rc_box_acquire(block), block_free);
 }
 
 void stream_close(Stream *stream) {
@@ -182,7 +190,7 @@ bool stream_fill(Stream *stream, int64_t rows, Error *error) {
         source_note_activity();
         if (block.arena) {
             block.position += stream->earlier_bytes;
-            g_queue_push_tail(&stream->blocks, arena_copy(block.arena, &block, sizeof block));
+            g_queue_push_tail(&stream->blocks, g_atomic_rc_box_dup(sizeof block, &block));
             stream->waiting += block.rows;
             stream_drop(stream, 0); // one of blank lines
         } else if (stream->next_path == stream->paths.count) {

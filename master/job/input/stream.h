@@ -39,3 +39,6 @@ bool stream_fill(Stream *stream, int64_t rows, Error *error);
 void stream_drop(Stream *stream, int64_t rows);
 
 double stream_fraction(const Stream *stream);
+
+// Keeps one of a stream's blocks for as long as `arena`, which any thread may free.
+void block_share(RowBlock *block, Arena *arena);
