@@ -102,13 +102,15 @@ def with_shoal(path, counts):
     return np.load(path.parent / "sums.npy")
 
 
-def best_of(repeats, read, *arguments):
-    seconds = []
+def best_of(repeats, counts, *readings):
+    """The least seconds and the sums of each (reader, path). They take turns."""
+    best = [(float("inf"), None)] * len(readings)
     for _ in range(repeats):
-        start = time.perf_counter()
-        sums = read(*arguments)
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), sums
+        for i, (read, path) in enumerate(readings):
+            start = time.perf_counter()
+            sums = read(path, counts)
+            best[i] = min(best[i][0], time.perf_counter() - start), sums
+    return best
 
 
 def compare(name, folder, repeats):
@@ -118,12 +120,10 @@ def compare(name, folder, repeats):
     write_table(path, counts, rows, style)
     write_table(tiny, counts, 10, style)
     write_graph(folder, counts)
-    start, _ = best_of(repeats, with_shoal, tiny, counts)
-    whole, ours = best_of(repeats, with_shoal, path, counts)
-    peers = [
-        best_of(1, with_tensorflow, path, counts),
-        best_of(repeats, with_pyarrow, path, counts),
-    ]
+    (start, _), (whole, ours), arrow = best_of(
+        repeats, counts, (with_shoal, tiny), (with_shoal, path), (with_pyarrow, path)
+    )
+    peers = [*best_of(1, counts, (with_tensorflow, path)), arrow]
     agree = all(np.allclose(ours, sums, rtol=1e-9, atol=0) for _, sums in peers)
     cells = [name, f"{path.stat().st_size / 1e6:.0f}", f"{whole - start:.3f}", f"{start:.3f}"]
     cells += [f"{seconds:.3f} ({seconds / (whole - start):.2f}x)" for seconds, _ in peers]

@@ -62,10 +62,12 @@ static GString *random_table(GRand *random) {
 }
 
 // cutter_feed gives libcsv every byte.
-START_TEST(copying_quoted_text_changes_no_cell) {
+START_TEST(copying_plain_text_changes_no_cell) {
     g_autoptr(GRand) random = g_rand_new_with_seed(5);
     for (int trial = 0; trial < 30000; trial++) {
         g_autoptr(GString) table = random_table(random);
+        g_string_replace(table, "12", "-12345678.12345678e+01", (guint)trial % 3);
+        g_string_replace(table, "q", "a phrase, of several\nwords", (guint)trial % 5);
         g_autoptr(GString) plain = g_string_new("");
         g_autoptr(GString) quick = g_string_new("");
         char delimiter = trial % 4 ? ',' : '\t';
@@ -176,7 +178,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, each_dialect_keeps_its_rules);
-    tcase_add_test(tests, copying_quoted_text_changes_no_cell);
+    tcase_add_test(tests, copying_plain_text_changes_no_cell);
     tcase_add_test(tests, a_chunk_ends_with_its_last_whole_row);
     tcase_add_test(tests, decimals_round_correctly);
     tcase_add_test(tests, decimals_take_nothing_else);

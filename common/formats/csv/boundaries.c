@@ -12,7 +12,8 @@ static bool is_boundary(char byte, Punctuation punctuation) {
     return byte == punctuation.delimiter || byte == '\n' || byte == '\r';
 }
 
-size_t find_quote(Bytes text, size_t from) {
+// The first from that place on, or else the text's length.
+static size_t find_quote(Bytes text, size_t from) {
     const char *quote = memchr(text.data + from, '"', text.length - from);
     return quote ? (size_t)(quote - text.data) : text.length;
 }

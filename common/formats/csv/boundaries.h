@@ -13,6 +13,3 @@ typedef struct {
 size_t measure_rows(Bytes text, Punctuation punctuation);
 
 int64_t count_bytes(Bytes text, char byte);
-
-// The first from that place on, or else the text's length.
-size_t find_quote(Bytes text, size_t from);

@@ -1,12 +1,29 @@
 #include "common/formats/csv/cutter.h"
 
-#include "common/formats/csv/boundaries.h"
 #include "common/formats/csv/decimals.h"
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
 
 enum {
     CELL_GROWTH_BYTES = 64 << 10,
     STRICT = CSV_STRICT | CSV_STRICT_FINI,
 };
+
+typedef unsigned char Lanes __attribute__((vector_size(16)));
+
+// How many lanes of a comparison's result are true before the first that is false.
+static size_t count_leading(Lanes truths) {
+#if defined(__x86_64__)
+    return (size_t)__builtin_ctz(~(unsigned)_mm_movemask_epi8((__m128i)truths));
+#else
+    size_t count = 0;
+    while (count < sizeof truths && truths[count])
+        count++;
+    return count;
+#endif
+}
 
 static void *grow_cell(void *cell, size_t bytes) {
     return g_realloc(cell, bytes + DECIMAL_PADDING);
@@ -49,31 +66,40 @@ static bool parse_strictly(CellCutter *cutter, Bytes text) {
     return true;
 }
 
-// Past the next quote, and past the first byte after it that can only be some cell's text.
-static size_t pass_punctuation(const CellCutter *cutter, Bytes text, size_t quote) {
-    for (size_t at = quote; at < text.length; at++) {
-        unsigned char byte = (unsigned char)text.data[at];
-        if (byte > '"' && byte != cutter->parser.delim_char)
-            return at + 1;
+// Whether a byte can only be some cell's text. It serves for a vector of bytes too.
+#define IS_PLAIN(bytes, parser) (((bytes) > '"') & ((bytes) != (parser)->delim_char))
+
+// Appends the text's first bytes to the cell under way, as far as none can mean anything there.
+// Gives how many. It may stop early, near the end of the text or of the cell's room.
+static size_t append_text(struct csv_parser *parser, Bytes text) {
+    unsigned char *end = parser->entry_buf + parser->entry_pos;
+    text.length = MIN(text.length, parser->entry_size - parser->entry_pos);
+    size_t count = 0;
+    while (count + sizeof(Lanes) <= text.length) {
+        Lanes bytes;
+        memcpy(&bytes, text.data + count, sizeof bytes);
+        memcpy(end + count, &bytes, sizeof bytes);
+        size_t run =
+            count_leading((Lanes)(parser->quoted ? bytes != '"' : IS_PLAIN(bytes, parser)));
+        count += run;
+        if (run < sizeof bytes)
+            break;
     }
-    return text.length;
+    parser->entry_pos += count;
+    return count;
 }
 
-// libcsv judges every quote, delimiter and line end that can mean something. In a quoted cell
-// nothing does up to the next quote, and it would copy that stretch a byte at a time.
+// libcsv goes a byte at a time. So it gets each quote, delimiter, blank and line end that may mean
+// something, and the plain byte after them, which leaves it inside a cell.
 static bool parse_table(CellCutter *cutter, Bytes text) {
     struct csv_parser *parser = &cutter->parser;
     for (size_t at = 0; at < text.length;) {
-        size_t quote = find_quote(text, at);
-        if (at > 0 && parser->quoted && parser->entry_pos + (quote - at) < parser->entry_size) {
-            memcpy(parser->entry_buf + parser->entry_pos, text.data + at, quote - at);
-            parser->entry_pos += quote - at;
-            at = quote;
-        }
-        size_t end = pass_punctuation(cutter, text, quote);
+        size_t end = at + 1;
+        while (end < text.length && !IS_PLAIN((unsigned char)text.data[end - 1], parser))
+            end++;
         if (!parse_strictly(cutter, (Bytes){text.data + at, end - at}))
             return false;
-        at = end;
+        at = end + append_text(parser, (Bytes){text.data + end, text.length - end});
     }
     return true;
 }
