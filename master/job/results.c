@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <isa-l/crc.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 // At a time.
@@ -231,8 +232,25 @@ bool results_sync(Results *results, ResultMark *marks, Error *error) {
     return true;
 }
 
+// The rows are published before the last checkpoint, which may be unfinished or damaged. They are
+// copied, since the file may yet prove to be another job's.
+static FILE *copy_published(const ResultFile *file, int64_t length) {
+    int published = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (published < 0)
+        return NULL;
+    FILE *copy = fopen(file->working, "w+e");
+    for (ssize_t sent = 1; copy && length > 0 && sent > 0; length -= sent)
+        sent = sendfile(fileno(copy), published, NULL, (size_t)MIN(length, SYNCED_BYTES));
+    close(published);
+    if (copy && fsync(fileno(copy)) != 0)
+        g_clear_pointer(&copy, fclose);
+    return copy;
+}
+
 static bool go_back_to(const ResultFile *file, ResultMark mark, Error *error) {
     FILE *stream = file->working ? fopen(file->working, "r+e") : NULL;
+    if (!stream && file->working && errno == ENOENT)
+        stream = copy_published(file, mark.length);
     if (!stream)
         return FAIL(error, ERROR_NOT_FOUND, "the rows that were written for %s are gone",
                     file->path ? file->path : "a fetch");

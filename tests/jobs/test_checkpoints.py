@@ -298,6 +298,17 @@ def test_a_signal_ends_the_wait_for_a_shuffle(shoal, echo):
     assert result.status == 4 and "stopped by a signal while reading" in result.stderr
 
 
+def test_published_rows_outlive_the_loss_of_the_last_checkpoint(shoal, regression):
+    job = [regression(), FEEDS, ["trained=w.npy", "y=y.csv", "y=y.npy"], *FLAGS, "--steps", 5]
+    job += ["--checkpoint", "saved", "--checkpoint-every", 3]
+    assert shoal.attempt(*job).status == 0
+    whole = {name: (shoal.folder / name).read_bytes() for name in ("y.csv", "y.npy")}
+    assert np.load(shoal.folder / "y.npy").shape == (37,)
+    flip(shoal.folder / "saved/shoal-5.index")
+    assert "resuming after step 3" in shoal.attempt(*job).stderr
+    assert {name: (shoal.folder / name).read_bytes() for name in whole} == whole
+
+
 def test_a_stale_partial_file_is_not_continued(shoal, echo):
     (shoal.folder / "y.csv.partial").write_text("y\n" + "9\n" * 100)
     job = [echo("int32", (None,)), {"x": np.arange(3)}, ["y=y.csv"], "--batch", 2]
