@@ -12,6 +12,7 @@ static bool obey_drop(Store *store, const Order *order, G_GNUC_UNUSED void *whol
 
 static bool obey_trim(Store *store, G_GNUC_UNUSED const Order *order, G_GNUC_UNUSED void *whole,
                       G_GNUC_UNUSED Error *error) {
+    store_release_retired(store);
     executor_trim(store->executor);
     malloc_trim(0);
     return true;

@@ -27,6 +27,7 @@ static bool reserve_outputs(Store *store, const Order *order, const Program *pro
         if (ok)
             store_keep(store, order->outputs[i], shard);
     }
+    store_release_retired(store);
     return !any || all_succeed(store, ok, error);
 }
 

@@ -7,6 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    LEAST_RETIRED_BYTES = 64 << 10, // the allocator itself reuses less
+    MOST_RETIRED = 64,
+};
+
 struct Loan {
     gatomicrefcount holders; // the shard, and each borrower
     void *data;
@@ -51,6 +56,7 @@ void store_free(Store *store) {
     for (void *shard; g_hash_table_iter_next(&each, NULL, &shard);)
         shard_free(store, shard);
     g_hash_table_destroy(store->shards);
+    store_release_retired(store);
     executor_free(store->executor);
     g_free(store);
 }
@@ -90,11 +96,27 @@ static bool check_room(const Store *store, int64_t bytes, const Program *program
                 for_tensors, for_work, limit);
 }
 
+void store_release_retired(Store *store) {
+    for (Shard *shard; (shard = g_queue_pop_head(&store->retired)); g_free(shard))
+        executor_release(store->executor, shard->data);
+}
+
+static void *allocate(Store *store, int64_t bytes, Error *error) {
+    for (GList *link = store->retired.head; link; link = link->next) {
+        if (((Shard *)link->data)->bytes == bytes) {
+            g_autofree Shard *shard = link->data;
+            g_queue_delete_link(&store->retired, link);
+            return shard->data;
+        }
+    }
+    if (bytes >= LEAST_RETIRED_BYTES)
+        store_release_retired(store);
+    return executor_allocate(store->executor, bytes, error);
+}
+
 Shard *shard_create(Store *store, Type type, Layout layout, Error *error) {
     int64_t bytes = layout_bytes(type, layout, cluster_size(store->cluster));
-    void *data = check_room(store, bytes, NULL, error)
-                     ? executor_allocate(store->executor, bytes, error)
-                     : NULL;
+    void *data = check_room(store, bytes, NULL, error) ? allocate(store, bytes, error) : NULL;
     if (!data) {
         error_add_context(error, "storing %s, %s", type_text(type).text, layout_text(layout).text);
         return NULL;
@@ -139,10 +161,20 @@ void shard_reclaim(Shard *shard) {
     release_loan(loan);
 }
 
+// A caller may hold on to a result until the next step has made its successor.
+static bool may_be_made_again(const Store *store, const Shard *shard) {
+    return shard->written_in_step > 0 && shard->written_in_step + 1 >= store->steps &&
+           shard->bytes >= LEAST_RETIRED_BYTES && store->retired.length < MOST_RETIRED;
+}
+
 void shard_free(Store *store, Shard *shard) {
     if (!shard)
         return;
     store->tensor_bytes -= shard->bytes;
+    if (!shard->loan && may_be_made_again(store, shard)) {
+        g_queue_push_head(&store->retired, shard);
+        return;
+    }
     if (shard->loan)
         release_loan(shard->loan);
     else
@@ -193,6 +225,7 @@ static Loaded *describe_executable(Executable *executable) {
 }
 
 bool store_load(Store *store, Handle handle, const char *program_text, Error *error) {
+    store_release_retired(store);
     g_autoptr(Program) program = program_from_text(program_text, error);
     if (!program || !check_program(store, program, error))
         return FAIL_IN(error, "loading the program");
@@ -233,7 +266,8 @@ Loaded *store_program(const Store *store, Handle handle, Error *error) {
     return look_up(store->programs, "program", handle, error);
 }
 
-static void shrink_working_memory(const Store *store) {
+static void shrink_working_memory(Store *store) {
+    store_release_retired(store);
     int64_t needed = 0;
     GHashTableIter each;
     g_hash_table_iter_init(&each, store->programs);

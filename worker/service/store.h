@@ -45,6 +45,7 @@ typedef struct {
     uint64_t steps;
     GHashTable *shards;
     GHashTable *programs;
+    GQueue retired;     // of Shard: recent results that were dropped, for the next step's results
     Tensor *spare;      // during workers_put_spare, if shards lie in the host's memory
     GHashTable *pauses; // from a step's number to its Pause
 } Store;
@@ -60,6 +61,10 @@ StoreStatus store_status(const Store *store);
 Shard *shard_create(Store *store, Type type, Layout layout, Error *error);
 void shard_free(Store *store, Shard *shard);
 void store_keep(Store *store, Handle handle, Shard *shard);
+
+// Fresh pages cost more than a light step, so a dropped result's memory is kept for the next step's.
+// This lets it go, as anything does that would need more memory.
+void store_release_retired(Store *store);
 
 // The shard's own bytes, which must lie in the host's memory. They stay as they are until `arena`
 // is freed, on any thread, whatever becomes of the shard.
