@@ -19,7 +19,11 @@ enum {
     LEAST_MEMORY_LIMIT = 512 << 20, // under which even what measuring leaves behind would count
 };
 
-static const double SECONDS_FOR_EACH = 0.01;
+static const double BRIEF_SECONDS = 0.01, FULL_SECONDS = 0.05; // for each program
+// Workers may share a cache while they are measured and not when they next run, and a difference of
+// two noisy times may come out near zero. A plan that counts on such a wire can take twice as long,
+// while one that doubts it loses little. So this is the best that is believed of any.
+static const double LEAST_LATENCY = 1e-6, MOST_BANDWIDTH = 1e10;
 // A master that has less of its processor than this, while it computes, shares it with other work.
 static const double UNDISTURBED = 0.6;
 
@@ -46,7 +50,7 @@ static double fastest_step(Gauge *gauge, Handle program, Handle input, Handle *o
     gauge->processor -= seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (int step = 0; step < MOST_STEPS && !gauge->failed; step++) {
         double before = seconds_on(CLOCK_MONOTONIC);
-        if (step >= FEWEST_STEPS && before - start > SECONDS_FOR_EACH)
+        if (step >= FEWEST_STEPS && before - start > (gauge->is_brief ? BRIEF_SECONDS : FULL_SECONDS))
             break;
         gauge->failed = !workers_run(gauge->workers, program, &input, output, gauge->error);
         double seconds = seconds_on(CLOCK_MONOTONIC) - before;
@@ -196,6 +200,12 @@ static void measure_once(Workers *workers, const Target *target) {
     g_unlink(draft);
 }
 
+static void doubt_wire(double *latency, double *bandwidth) {
+    if (*latency > 0)
+        *latency = MAX(*latency, LEAST_LATENCY);
+    *bandwidth = MIN(*bandwidth, MOST_BANDWIDTH);
+}
+
 Rates rates_to_plan_by(Workers *workers, const Target *target) {
     if (target->workers == 1 || target->split != SPLIT_AUTO ||
         target->memory_limit < LEAST_MEMORY_LIMIT)
@@ -209,5 +219,7 @@ Rates rates_to_plan_by(Workers *workers, const Target *target) {
         if (rates.at[kind] > 0)
             rates.at[kind] = typical_cpu_rates.at[kind] *
                              exp2(round(log2(rates.at[kind] / typical_cpu_rates.at[kind])));
+    doubt_wire(&rates.at[RATE_HOST_LATENCY], &rates.at[RATE_HOST_BANDWIDTH]);
+    doubt_wire(&rates.at[RATE_NETWORK_LATENCY], &rates.at[RATE_NETWORK_BANDWIDTH]);
     return rates;
 }

@@ -5,7 +5,7 @@
 #include "master/compile.h"
 #include "worker/worker.h"
 
-// Takes about a tenth of a second, and 100 MB on each worker. Rates that do not apply are 0.
+// Takes about a third of a second, and 100 MB on each worker. Rates that do not apply are 0.
 // `was_busy` says whether other work kept the master from its processor.
 bool gauge_rates(Workers *workers, const Target *target, Rates *rates, bool *was_busy,
                  Error *error);
@@ -14,6 +14,6 @@ bool gauge_rates(Workers *workers, const Target *target, Rates *rates, bool *was
 Rates kept_rates(const Target *target);
 bool keep_rates(const Target *target, Rates rates, Error *error); // in place of any others
 
-// The kept rates, rounded coarsely, if they can matter to the target's plans; otherwise all 0. If
+// The kept rates, rounded coarsely and with caution, if they can matter to the target's plans; otherwise all 0. If
 // none are kept and there are `workers`, it first measures and keeps them, if it can.
 Rates rates_to_plan_by(Workers *workers, const Target *target);

@@ -190,6 +190,21 @@ def test_kept_and_given_rates_choose_the_plan(shoal, measuring):
     assert sends()
 
 
+def test_a_kept_wire_that_is_too_good_is_doubted(shoal, measuring):
+    with tf.Graph().as_default() as graph:
+        a, b = (tf.compat.v1.placeholder(tf.float32, (4096, 4096), name) for name in "ab")
+        tf.matmul(a, b, name="y")
+
+    def sends(*flags):
+        flags = "--shape", "a=4096x4096", "--shape", "b=4096x4096", "-n", 2, "--threads", 1, *flags
+        return shoal.plan(graph, {}, ["y"], *flags)["sent_bytes_per_worker"] > 0
+
+    fluke = "host-latency=2e-7,host-bandwidth=3e11"
+    measuring.mkdir(parents=True)
+    (measuring / "cpu-2-workers-2-per-host-1-threads").write_text(fluke)
+    assert sends("--rates", fluke) and not sends()
+
+
 @pytest.mark.parametrize("tcp", [False, True])
 def test_the_rates_command(shoal, measuring, tcp):
     result = shoal.command("rates", "--threads", 1, on=Cluster(2, tcp=tcp))
