@@ -8,6 +8,7 @@
 enum {
     MOST_TILE_TERMS = 320, // bounds the code of one tile
     MOST_ROWS = 12,
+    MANY_TILES = 10, // among which a poor last one costs less than all being small
     LONGEST_SHORT_STEP = 4,
     MOST_UNROLLED_EPILOGUE_TERMS = 4,
     LEAST_PREFETCHING_DEPTH = 96, // a shallower tile ends before memory answers
@@ -148,7 +149,8 @@ static bool rows_share_loads(const Kernel *k, const Nest *nest, int loop) {
 static int64_t even_tile(int64_t span, int64_t most, bool bounded) {
     if (span <= most)
         return MAX(span, 1);
-    for (int64_t size = most; 3 * size >= 2 * most; size--)
+    int64_t least = span >= MANY_TILES * most ? most - most / 6 : divide_up(2 * most, 3);
+    for (int64_t size = most; size >= least; size--)
         if (span % size == 0)
             return size;
     return bounded ? most : divide_up(span, divide_up(span, most));
