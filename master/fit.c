@@ -2,6 +2,7 @@
 
 #include "common/ir/rewrite.h"
 #include "common/primitives/primitives.h"
+#include "master/partition/solo.h"
 #include "master/report/table.h"
 
 enum {
@@ -9,12 +10,14 @@ enum {
     MOST_RESERVE_BYTES = 128 << 20,
     MOST_GROWTH = 4, // of a program's memory, by the passes that hasten it
     MOST_WORKERS = 65536,
+    MOST_NODES_ALONE = 4000, // more make no short step
     MOST_FUTILE_DOUBLINGS = 2,
     EXACT_WORKERS = 16, // a larger count is found to within this part of itself
 };
 
 // Of what a plan that turned out too large was allowed, the most that the next one is.
 static const double TIGHTENING = 0.8;
+static const double SHORT_STEP_SECONDS = 5e-3;
 // More workers are futile if each still needs this much of what it did.
 static const double FUTILE = 0.95;
 
@@ -153,15 +156,33 @@ static void refuse(const Fitter *fitter, const Program *placed, const Target *ta
               needed, ports, working, limit, remedy);
 }
 
+// The search cannot see that a split keeps two kernels from merging, which a short step notices.
+static bool try_alone(const Fitter *fitter, Program *placed, const Target *target, Error *error) {
+    double seconds = estimate_program(placed, target, NULL).seconds;
+    if (runs_solo(placed, target) || seconds > SHORT_STEP_SECONDS)
+        return true;
+    Target aloof = *target;
+    aloof.rates.at[RATE_HOST_LATENCY] = aloof.rates.at[RATE_NETWORK_LATENCY] = 1;
+    g_autoptr(Program) alone = NULL;
+    if (!try_aim(fitter, aloof, 0, &alone, error))
+        return false;
+    if (runs_solo(alone, target) && estimate_program(alone, target, NULL).seconds < seconds)
+        program_take_over(placed, g_steal_pointer(&alone));
+    return true;
+}
+
 bool fit_program(Program *program, const Target *target, Placer place,
                  const CompileObserver *observer, Error *error) {
     int64_t aim = target->memory_limit > 0 ? aim_for(target) : INT64_MAX;
     bool is_tight = target->memory_limit > 0 && most_bytes(program->main) > (double)aim;
-    g_autoptr(Program) source = is_tight ? program_copy(program) : NULL;
+    bool may_go_alone = !is_tight && target->workers > 1 && target->split == SPLIT_AUTO &&
+                        program->main->nodes.count <= MOST_NODES_ALONE;
+    g_autoptr(Program) source = is_tight || may_go_alone ? program_copy(program) : NULL;
     Fitter fitter = {source, place};
     Target aimed = *target;
     aimed.memory_limit = is_tight ? aim : 0;
-    if (!place(program, &aimed, observer, error))
+    if (!place(program, &aimed, observer, error) ||
+        (may_go_alone && !try_alone(&fitter, program, &aimed, error)))
         return false;
     int64_t peak = peak_bytes(program, target);
     g_autoptr(Program) other = NULL;

@@ -41,11 +41,6 @@ const Port *program_port_of(const Program *program, const Value *value) {
     return is_input(program, value) ? &program->inputs.at[value->index] : NULL;
 }
 
-bool is_constant_input(const Program *program, const Value *value) {
-    return value->place.space == SPACE_INPUT &&
-           program->inputs.at[value->place.offset].kind == PORT_CONSTANT;
-}
-
 int program_updated_input(const Program *program, int output) {
     const Port *port = &program->outputs.at[output];
     int first = port->replaces && is_input(program, port->replaces) ? port->replaces->index : 0;

@@ -129,9 +129,6 @@ void program_add_output(Program *program, Port port, Value *value);
 // NULL unless the value is one of main's parameters. Valid until an input is added.
 const Port *program_port_of(const Program *program, const Value *value);
 
-// After the memory plan: whether the value is kept in the buffer of a constant input.
-bool is_constant_input(const Program *program, const Value *value);
-
 // The input that an output updates in place, or -1.
 int program_updated_input(const Program *program, int output);
 

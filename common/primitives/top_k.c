@@ -80,7 +80,7 @@ static bool evaluate_top_k(const Node *node, const Tensor *const *operands, Tens
 static double work_of_top_k(const Node *node) {
     double elements = (double)dims_product(operand_type(node, 0).shape);
     double entries = (double)dims_product(node_result(node)->type.shape) / RANKED_FIELDS;
-    return 2 * elements + (dtype_bytes(operand_type(node, 0).dtype) == 4 ? 500 : 2000) * entries;
+    return elements / 2 + (dtype_bytes(operand_type(node, 0).dtype) == 4 ? 8000 : 12000) * entries;
 }
 
 const Primitive prim_top_k = {NAMED(top_k),       .class = CLASS_ROUTINE, .arity = 1,

@@ -1,5 +1,6 @@
 #include "master/partition/cost.h"
 
+#include "common/base/numbers.h"
 #include "common/primitives/primitives.h"
 #include "master/partition/moves.h"
 
@@ -14,6 +15,11 @@ static const double CACHE_BYTES_PER_FLOP = 0.42;
 static const double PRIVATE_CACHE_BYTES = 600e3;
 static const double CACHED_BYTES = 12e6;
 static const double UNCACHED_BYTES = 48e6;
+
+enum {
+    MOST_WASTE = 3, // beyond which a kernel finds another loop for its vectors
+    COMBINING_INSTRUCTIONS = 8 * VECTOR_LANES,
+};
 
 // Of a latency, what each further message adds when a worker has many to send at once.
 static const double MESSAGE_SHARE = 0.125;
@@ -87,10 +93,30 @@ double bytes_touched(const Value *value, Layout layout, double elements, double 
     return MIN(held, elements * share * dtype_bytes(value->type.dtype));
 }
 
+static bool accumulates(const Node *node) {
+    return node->primitive->class == CLASS_ACCUMULATE ||
+           (node->primitive == &prim_fusion && node->attributes->axes.rank > 0);
+}
+
+// Where something accumulates, rows stay apart. A short one fills only part of its last vector, and
+// if it is reduced, the lanes must then be combined.
 void work_add_arithmetic(Work *work, const Node *node, const DimRule *rule, Split split,
                          int workers) {
-    *(is_product(node) ? &work->products : &work->instructions) +=
-        node_work(node, rule) * busiest_share(rule, split, workers);
+    double share = busiest_share(rule, split, workers);
+    double own = node_work(node, rule) * share;
+    int last = rule->extents.rank - 1;
+    int64_t row = last > 0 && accumulates(node) ? rule->extents.at[last] : 1;
+    if (row > 1) {
+        own *= MIN((double)round_up(row, VECTOR_LANES) / (double)row, MOST_WASTE);
+        if (row >= VECTOR_LANES / 4 && dims_find(node->attributes->axes, last) >= 0 &&
+            !is_product(node))
+            own +=
+                COMBINING_INSTRUCTIONS * (double)dims_product(rule->extents) * share / (double)row;
+    }
+    if (node->primitive->class == CLASS_ROUTINE && !is_product(node))
+        work->later_instructions += own;
+    else
+        *(is_product(node) ? &work->products : &work->instructions) += own;
 }
 
 // Between the last cache and memory it changes gradually, as ever less of a working set stays.
@@ -112,7 +138,8 @@ double work_seconds(Work work, const Target *target) {
         (2 * work.products + work.instructions / INSTRUCTIONS_PER_FLOP) / rates.at[RATE_FLOPS];
     double each = streaming_seconds(MAX(work.bytes, work.other_bytes), rates);
     double awaited = work.bytes * work.products / MAX(work.products + work.bytes, 1);
-    return MAX(arithmetic + awaited * each, work.bytes * each);
+    return MAX(arithmetic + awaited * each, work.bytes * each) +
+           work.later_instructions / INSTRUCTIONS_PER_FLOP / rates.at[RATE_FLOPS];
 }
 
 // The workers of a team that share one's host, itself included.

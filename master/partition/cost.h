@@ -4,6 +4,10 @@
 #include "common/ir/dim_rule.h"
 #include "master/compile.h"
 
+enum {
+    VECTOR_LANES = 16
+};
+
 // The target's own, and for the rest the typical ones.
 Rates target_rates(const Target *target);
 int target_workers_per_host(const Target *target);
@@ -30,8 +34,9 @@ double byte_seconds(double working_set_bytes);
 typedef struct {
     double products; // multiply-adds
     double instructions;
-    double bytes;       // read and written
-    double other_bytes; // that pass through the caches between one run and the next
+    double later_instructions; // that run while no memory is awaited
+    double bytes;              // read and written
+    double other_bytes;        // that pass through the caches between one run and the next
 } Work;
 
 void work_add_arithmetic(Work *work, const Node *node, const DimRule *rule, Split split,

@@ -10,7 +10,6 @@
 #include <string.h>
 
 enum {
-    VECTOR_ELEMENTS = 16,
     LAYOUT_EFFORT = 8, // working with a layout, as against looking up a price
     MOST_READERS_PRICED = 64,
     PRICES_PER_LINK = 64,
@@ -76,8 +75,8 @@ static double vector_waste(const Part *part, Split split, int workers) {
         return 1;
     int64_t whole = part->rule->extents.at[last];
     int64_t own = split_longest(split, part->rule->extents, workers).at[last];
-    return (double)round_up(own, VECTOR_ELEMENTS) / (double)own * (double)whole /
-           (double)round_up(whole, VECTOR_ELEMENTS);
+    return (double)round_up(own, VECTOR_LANES) / (double)own * (double)whole /
+           (double)round_up(whole, VECTOR_LANES);
 }
 
 static Split *splits_of_parts(Arena *arena, const Site *site, Split split, int workers) {
@@ -109,7 +108,8 @@ static double site_seconds(const Site *site, const Split *splits, const Layout *
             work_add_arithmetic(&work, part->node, part->rule, splits[p], target->workers);
     }
     double waste = vector_waste(leader, splits[0], target->workers);
-    work = (Work){work.products * waste, work.instructions * waste};
+    work.products *= waste;
+    work.instructions *= waste;
     double share = busiest_share(leader->rule, splits[0], target->workers);
     for (int i = 0; i < site->slots.count; i++) {
         const Slot *slot = &site->slots.at[i];

@@ -10,7 +10,6 @@ static const double DISPATCH_SECONDS = 2e-6;
 static const double SHARING_SECONDS_PER_BYTE = 8e-11;
 static const double MOST_SHARED_BYTES = 512e3;
 static const double FULL_SPEED_RUN_BYTES = 1024; // shorter runs of memory defeat prefetching
-static const double VECTOR_ELEMENTS = 16;
 static const double REGISTER_TILE_ROWS = 4;
 static const double PACKING_FACTOR = 3; // a product copies a large factor on each call
 
@@ -75,6 +74,15 @@ static bool is_read_once(Strand strand, const Value *value, const AxisLabels *la
     return false;
 }
 
+// What the step only reads may lie in every cache, and what it only writes stays where it is.
+static bool may_change_hands(const Grouping *grouping, const Value *value) {
+    const Port *port = program_port_of(grouping->program, value);
+    if (port)
+        return port->kind == PORT_VARIABLE;
+    return grouping->region != grouping->program->main ||
+           grouping->readers[value->id].nodes.count > 0;
+}
+
 // Returns the bytes that the node touches along the course.
 static double add_value(Survey *s, Strand strand, const Value *value, const AxisLabels *labels,
                         Layout layout, double arithmetic) {
@@ -83,7 +91,7 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     double bytes = (double)type_bytes((Type){value->type.dtype, shape});
     if (touches_one_row(strand.node, value))
         bytes /= (double)MAX(shape.at[0], 1);
-    bool costs_to_share = !s->course->is_shared && !is_constant_input(s->grouping->program, value);
+    bool costs_to_share = !s->course->is_shared && may_change_hands(s->grouping, value);
     double changing_bytes = costs_to_share ? bytes : 0;
     bool is_result = value->node == strand.node;
     int axis = axis_with_label(labels, strand.label);
@@ -101,7 +109,7 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     }
     double run = (double)dims_product(dims_slice(shape, axis, shape.rank)) / load->units;
     bool strided = dims_product(dims_slice(shape, 0, axis)) > 1;
-    load->short_block_seconds += arithmetic * VECTOR_ELEMENTS / MAX(run, 1);
+    load->short_block_seconds += arithmetic * VECTOR_LANES / MAX(run, 1);
     bool outside =
         is_result ? read_outside(s->grouping, value, s->a, s->b) : !is_made_inside(s, value);
     if (outside && g_hash_table_add(s->counted, (void *)value)) {
@@ -129,7 +137,7 @@ static void add_sums(Load *load, Strand strand, const DimRule *rule, int workers
     if (dims_find(axes, strand.label) >= 0)
         load->longest_sum = MAX(load->longest_sum, length);
     else
-        load->has_long_sum |= length > LONGEST_SUM * VECTOR_ELEMENTS;
+        load->has_long_sum |= length > LONGEST_SUM * VECTOR_LANES;
 }
 
 // A fusion's rule does not know how little of a stencil's operand a worker has.

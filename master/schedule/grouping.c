@@ -14,6 +14,7 @@ Grouping grouping_create(Arena *arena, Program *program) {
 }
 
 void grouping_enter(Grouping *grouping, const Region *region) {
+    grouping->region = region;
     for (int n = 0; n < region->nodes.count; n++) {
         Node *node = region->nodes.at[n];
         Group *group = ARENA_NEW(grouping->arena, Group);

@@ -28,6 +28,7 @@ typedef struct {
     Program *program;
     Member *members;
     Readers *readers;
+    const Region *region; // the one entered last
     int visit;
 } Grouping;
 

@@ -23,7 +23,7 @@ static const double BRIEF_SECONDS = 0.01, FULL_SECONDS = 0.05; // for each progr
 // Workers may share a cache while they are measured and not when they next run, and a difference of
 // two noisy times may come out near zero. A plan that counts on such a wire can take twice as long,
 // while one that doubts it loses little. So this is the best that is believed of any.
-static const double LEAST_LATENCY = 1e-6, MOST_BANDWIDTH = 1e10;
+static const double LEAST_LATENCY = 2.5e-7, MOST_BANDWIDTH = 1e10;
 // A master that has less of its processor than this, while it computes, shares it with other work.
 static const double UNDISTURBED = 0.6;
 
@@ -50,7 +50,8 @@ static double fastest_step(Gauge *gauge, Handle program, Handle input, Handle *o
     gauge->processor -= seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (int step = 0; step < MOST_STEPS && !gauge->failed; step++) {
         double before = seconds_on(CLOCK_MONOTONIC);
-        if (step >= FEWEST_STEPS && before - start > (gauge->is_brief ? BRIEF_SECONDS : FULL_SECONDS))
+        if (step >= FEWEST_STEPS &&
+            before - start > (gauge->is_brief ? BRIEF_SECONDS : FULL_SECONDS))
             break;
         gauge->failed = !workers_run(gauge->workers, program, &input, output, gauge->error);
         double seconds = seconds_on(CLOCK_MONOTONIC) - before;

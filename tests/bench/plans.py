@@ -26,11 +26,10 @@ MEMORY_NOISE = MIB // 8  # between two runs, from the allocator
 SECONDS_OF_STEPS = 0.06  # in a run
 MOST_PLANNING_SECONDS, MOST_GROWTH = 1, 13  # at ten times the nodes
 
-TUNED = """dense:one dense:middle convolutional:one convolutional:middle mlp:middle
-transformer:middle cg:middle kmeans:middle neighbours:middle topk:middle erf:middle erfc:middle
-erfinv:middle softplus:middle"""
-OTHERS = """dense:500 convolutional:37 mlp:small mlp:64x2048 mlp:2000x256 transformer:3x128x5x64x500
-cg:400x40 kmeans:50001x100x20 neighbours:1x300000x64x10 topk:2x2000000x50 erf:small"""
+CASES = """dense:one dense:middle convolutional:one convolutional:middle mlp transformer cg kmeans
+neighbours topk erf erfc erfinv softplus dense:500 convolutional:37 mlp:64x2048 mlp:2000x256
+transformer:3x128x5x64x500 cg:400x40 kmeans:50001x100x20 neighbours:1x300000x64x10
+topk:2x2000000x50"""
 
 HEADINGS = ["predicted ms", "measured ms", "data", "never", "predicted MiB", "measured MiB"]
 LEGEND = """
@@ -106,10 +105,11 @@ def steps_for(plan):
     return max(4, min(int(SECONDS_OF_STEPS / plan["predicted_step_seconds"]), 20_000))
 
 
-def time_cells(predicted, fastest):
-    seconds = fastest["auto"]
+def time_cells(predicted, seconds, fastest):
     forced = [
-        cell(1000 * fastest[s], fastest[s] < seconds * (1 - NOISE)) if s in fastest else "same"
+        cell(1000 * fastest[s], fastest[s] < fastest["auto"] * (1 - NOISE))
+        if s in fastest
+        else "same"
         for s in ("data", "never")
     ]
     is_wrong = abs(predicted - seconds) > TIME_ERROR * seconds
@@ -120,21 +120,30 @@ def has_miss(cells):
     return any("!" in text for text in cells)
 
 
-def measure_row(bench, case, idle_bytes, runs):
-    arguments = exported(case)
+def time_plans(bench, arguments):
+    """The chosen plan, and the seconds of each that differs. The rates are measured anew, since on
+    a virtual machine they change as its processors move."""
+    bench.shoal("rates")
     plans = {split: bench.plan(arguments, split) for split in ("auto", "data", "never")}
     chosen = plans["auto"]
-    fastest = {
-        split: float("inf")
+    return chosen, {
+        split: bench.seconds(arguments, steps_for(plan), split)
         for split, plan in plans.items()
         if split == "auto" or any(plan[key] != chosen[key] for key in ("tensors", "alone"))
     }
-    # Whatever else the machine does can only add to a time, so a miss is worth another look.
-    for _ in range(runs):
-        for split, least in fastest.items():
-            fastest[split] = min(least, bench.seconds(arguments, steps_for(plans[split]), split))
-        cells = time_cells(chosen["predicted_step_seconds"], fastest)
-        if not has_miss(cells):
+
+
+def measure_row(bench, case, idle_bytes, runs):
+    """A miss gets further runs. Then the one with the median error counts, and each plan's best."""
+    arguments = exported(case)
+    pairs, fastest = [], {}
+    for run in range(runs):
+        chosen, times = time_plans(bench, arguments)
+        pairs.append((chosen["predicted_step_seconds"], times["auto"]))
+        fastest |= {split: min(x, fastest.get(split, x)) for split, x in times.items()}
+        median = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
+        cells = time_cells(*median, fastest)
+        if run == 0 and not has_miss(cells):
             break
     # Worker 0 also holds the master's graph, so the last one does what it would do alone.
     held = bench.step_bytes(arguments, "never" if chosen["alone"] else "auto") - idle_bytes
@@ -186,8 +195,8 @@ def time_planning(folder, environment, runs):
     print("\nPlanning the transformer's training step for 1,024 workers\n")
     print_headings("layers", ["nodes", "seconds", "MiB"])
     most, wrong = (MOST_PLANNING_SECONDS, float("inf")), False
-    for layers, tries in (48, runs), (480, 1):
-        *costs, nodes = planning_cost(folder, layers, environment, tries)
+    for layers in 48, 480:
+        *costs, nodes = planning_cost(folder, layers, environment, runs)
         row = [f"{x:.4g}{' !' * (x > limit)}" for x, limit in zip(costs, most, strict=True)]
         print_line(str(layers), [str(nodes), *row])
         most, wrong = [MOST_GROWTH * x for x in costs], wrong or has_miss(row)
@@ -201,7 +210,7 @@ def parse_arguments():
     add("--only", choices=["steps", "planning"], help="only one of the two parts")
     add("--workers", type=int, default=2, help="of one thread each (%(default)s)")
     add("--over", choices=["memory", "tcp"], help="only one of the two")
-    add("--runs", type=int, default=3, help="at most; the fastest counts (%(default)s)")
+    add("--runs", type=int, default=5, help="after a miss (%(default)s)")
     add("--keep", type=Path, metavar="DIR", help="leave the graphs here, and use them again")
     arguments = parser.parse_args()
     if arguments.workers < 2 or arguments.runs < 1:
@@ -209,7 +218,7 @@ def parse_arguments():
     arguments.only = arguments.only or ("steps" if arguments.cases else None)
     arguments.cases = [
         (workload, size)
-        for workload, chosen in arguments.cases or map(parse_case, f"{TUNED} {OTHERS}".split())
+        for workload, chosen in arguments.cases or map(parse_case, CASES.split())
         for size in ([chosen] if chosen else workload.sizes.values())
     ]
     return arguments
