@@ -51,7 +51,7 @@ bool compile_program(Program *program, const Target *target, const CompileObserv
 typedef struct {
     int64_t port_bytes;    // its inputs and outputs
     int64_t working_bytes; // the memory plan, and messages
-    int64_t other_bytes; // the program itself and MPI's buffers, for which the limit has a reserve
+    int64_t other_bytes;   // the program itself, for which the limit has a reserve
 } Footprint;
 
 Footprint program_footprint(const Program *compiled, const Target *target);

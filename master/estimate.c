@@ -11,17 +11,15 @@
 enum {
     SMALL_MESSAGE_BYTES = 32 << 10, // a transfer that needs no more has a buffer of its own
     SHARED_MESSAGE_BYTES = 8 << 20, // the others share one, and beyond this take turns in it
-    // Once it sends a message of more than one fragment over TCP, Open MPI makes 32 of each size.
-    FRAGMENT_BYTES = 128 << 10,
-    FRAGMENT_POOL_BYTES = 32 * (FRAGMENT_BYTES + FRAGMENT_BYTES / 2),
 };
 
-// What a loaded program takes, by heap profiles: its nodes and their terms, each kernel's code and
-// arguments, and each transfer's routes.
+// What a loaded program takes, by its resident memory: its nodes and their terms, each kernel's
+// code and arguments, and each transfer's routes. Loading it also leaves gaps in the heap.
 enum {
-    NODE_BYTES = 2560,
-    KERNEL_BYTES = 20 << 10,
-    TRANSFER_BYTES = 10 << 10,
+    NODE_BYTES = 1900,
+    KERNEL_BYTES = 5 << 10,
+    TRANSFER_BYTES = 7 << 10,
+    MOST_GAP_BYTES = 400 << 10,
 };
 
 typedef struct {
@@ -142,7 +140,6 @@ typedef struct {
     double own_bytes;       // buckets, and the buffers of small transfers
     double largest_message; // the room that a transfer takes to receive parts, or to pack rows
     double all_messages;
-    bool has_long_message;
 } Extras;
 
 static double message_bytes(const Value *from, const Value *to, int workers) {
@@ -160,9 +157,6 @@ static void add_transfer(Extras *extras, const Node *collective, int i, int work
     const Value *from = collective->operands.at[i];
     double bytes = message_bytes(from, collective->results.at[i], workers);
     int64_t held = layout_bytes(from->type, from->layout, workers);
-    extras->has_long_message |=
-        hop_traffic(from->type, from->layout, collective->results.at[i]->layout, workers).bytes >
-        2 * FRAGMENT_BYTES;
     if (collective->results.count > 1 && from->place.space != SPACE_WINDOW)
         extras->own_bytes += (double)held;
     if (bytes <= SMALL_MESSAGE_BYTES) {
@@ -205,12 +199,11 @@ Footprint program_footprint(const Program *compiled, const Target *target) {
     const Region *main = compiled->main;
     Extras extras = {0};
     add_extras(&extras, compiled, main);
-    bool uses_network = target_workers_per_host(target) < target->workers;
-    Footprint footprint = {
-        .working_bytes = compiled->private_bytes + compiled->window_bytes +
-                         compiled->block_bytes * target->threads + extra_bytes(&extras),
-        .other_bytes =
-            code_bytes(main) + (uses_network && extras.has_long_message ? FRAGMENT_POOL_BYTES : 0)};
+    int64_t code = code_bytes(main);
+    Footprint footprint = {.working_bytes = compiled->private_bytes + compiled->window_bytes +
+                                            compiled->block_bytes * target->threads +
+                                            extra_bytes(&extras),
+                           .other_bytes = code + MIN(code / 2, MOST_GAP_BYTES)};
     for (int i = 0; i < main->parameters.count + main->results.count; i++) {
         int output = i - main->parameters.count;
         const Value *value = output < 0 ? main->parameters.at[i] : main->results.at[output];

@@ -88,14 +88,18 @@ void binding_free(Binding *binding) {
 }
 
 static bool settle_variables(const LoadedProgram *program, Error *error) {
+    VariableStore *variables = program->runtime->variables;
+    uint64_t moves = variables ? variables_moves(variables) : 0;
     for (int i = 0; i < program->outputs.count; i++) {
         int input = program->outputs.at[i].updated_input;
         const Slot *slot = input >= 0 ? &program->inputs.at[input] : NULL;
         if (slot && slot->variable &&
             !(slot->variable->settled && layout_equal(slot->variable->layout, slot->layout)) &&
-            !variables_settle(program->runtime->variables, slot->name, slot->layout, error))
+            !variables_settle(variables, slot->name, slot->layout, error))
             return false;
     }
+    if (variables && variables_moves(variables) != moves) // old shards have left gaps in the heap
+        workers_trim(program->runtime->workers);
     return true;
 }
 

@@ -185,13 +185,27 @@ static void forget_like(ProgramCache *cache, const Specialisation *latest) {
     }
 }
 
-Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedSet *feeds,
-                              Error *error) {
+static const char *key_for(const ProgramCache *cache, const Request *request, Arena *arena) {
     g_autoptr(GString) key = g_string_new("");
     request_describe(request, key);
     variables_describe(cache->runtime->variables, key);
+    return arena_printf(arena, "%s", key->str);
+}
+
+void cache_follow_moves(ProgramCache *cache, Specialisation *specialisation,
+                        const Request *request) {
+    const Slots *inputs = &specialisation->program->inputs;
+    for (const Slot *slot = inputs->at; slot < inputs->at + inputs->count; slot++)
+        if (slot->variable && !layout_equal(slot->variable->layout, slot->layout))
+            return;
+    if (!specialisation->guards_read_variables)
+        specialisation->key = key_for(cache, request, specialisation->arena);
+}
+
+Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedSet *feeds,
+                              Error *error) {
     g_autoptr(Arena) scratch = arena_create();
-    Lookup lookup = {cache, request, feeds, scratch, key->str};
+    Lookup lookup = {cache, request, feeds, scratch, key_for(cache, request, scratch)};
 
     Specialisation *found = NULL;
     bool is_fleeting = request_is_fleeting(request);

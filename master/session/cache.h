@@ -48,6 +48,11 @@ Specialisation *cache_acquire(ProgramCache *cache, const Request *request, FeedS
 void specialisation_release(Specialisation *specialisation);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Specialisation, specialisation_release)
 
+// For a program that was right for the request until variables were laid out anew, and nothing else
+// changed. If they now lie as it takes them, as after its own first step, it is found again.
+void cache_follow_moves(ProgramCache *cache, Specialisation *specialisation,
+                        const Request *request);
+
 // Empties the cache, to free the workers' memory. Returns whether it held anything.
 bool cache_clear(ProgramCache *cache);
 

@@ -156,9 +156,13 @@ static bool step(Call *call, Error *error) {
     call->session->writes += call->specialisation->program->writes_variables;
     const VariableStore *variables = call->session->runtime->variables;
     uint64_t awakenings = variables_awakenings(variables);
+    uint64_t moves = variables_moves(variables);
     call->is_spent = call->specialisation->files.draws;
     if (!settle_elements(call, binding_run(call->binding, error), error))
         return false;
+    moves = variables_moves(variables) - moves;
+    if (moves > 0 && variables_version(variables) == call->version + moves)
+        cache_follow_moves(call->session->cache, call->specialisation, call->request);
     // They hold the variables' old values as constants.
     if (variables_awakenings(variables) != awakenings)
         cache_clear(call->session->cache);

@@ -9,6 +9,7 @@ struct VariableStore {
     GTree *by_name;
     uint64_t version;
     uint64_t awakenings;
+    uint64_t moves;
 
     // A server describes the store for every step, and it seldom changes.
     Fingerprint description;
@@ -88,6 +89,10 @@ uint64_t variables_awakenings(const VariableStore *store) {
     return store->awakenings;
 }
 
+uint64_t variables_moves(const VariableStore *store) {
+    return store->moves;
+}
+
 uint64_t variables_version(const VariableStore *store) {
     return store->version;
 }
@@ -131,6 +136,7 @@ bool variables_settle(VariableStore *store, const char *name, Layout layout, Err
             return FAIL_IN(error, "variable '%s'", name);
         variable->layout = layout;
         store->version++;
+        store->moves++;
     }
     variable->settled = true;
     return true;

@@ -51,6 +51,7 @@ uint64_t variables_awakenings(const VariableStore *store);
 
 // Changes when a variable is created, gets another type or layout, or is put to rest.
 uint64_t variables_version(const VariableStore *store);
+uint64_t variables_moves(const VariableStore *store); // its rises that were only for a layout
 
 // Appends text that is the same only for the same names, types and layouts.
 void variables_describe(VariableStore *store, GString *text);

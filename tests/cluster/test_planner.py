@@ -1,6 +1,7 @@
 """The planner at full size, work too small to share, models beyond one worker's memory, and
 measured rates. tests/unit/test_search.c checks its choices."""
 
+import json
 import os
 import re
 import shutil
@@ -69,6 +70,27 @@ def test_small_steps_need_no_other_worker(shoal, window):
         for expected in 10, 12, 14:
             assert np.array_equal(session.run(large), np.arange(size) + expected)
             session.run(small, {x: 2})
+
+
+def test_a_step_that_splits_its_variables_is_compiled_once(shoal):
+    with tf.Graph().as_default() as graph:
+        v = tf.compat.v1.get_variable("v", [99, 999], initializer=tf.zeros_initializer())
+        tf.reduce_max(v.assign(tf.math.erfinv(tf.math.erf(tf.math.erfc(v)))), name="y")
+        tf.compat.v1.variables_initializer([v], "init")
+    flags = ["--init", "init", "--steps", 3, "--threads", 1, "--trace", "trace.json"]
+    shoal.run(graph, {}, ["y"], *flags, "--rates", "host-latency=5e-6", on=Cluster(2))
+    events = json.loads((shoal.folder / "trace.json").read_text())["traceEvents"]
+    names = [event["name"] for event in events if event["ph"] == "X" and event["pid"] == 0]
+    orders = [name for name in names if name in ("load", "relayout", "step")]
+    assert orders == ["load", "step", "load", "relayout", "step", "step", "step"]
+
+
+def test_a_short_step_is_not_split_at_the_cost_of_a_merged_kernel(shoal):
+    from examples.poisson import conjugate_gradients
+
+    traced = trace(lambda x: conjugate_gradients(x, 40, 0.0), np.ones((127, 127), np.float32))
+    flags = ["-n", 2, "--threads", 1, "--rates", "flops=2.4e11,host-latency=1e-6"]
+    assert shoal.plan(traced.graph, traced.feeds, traced.fetches, *flags)["alone"]
 
 
 def save_layers(folder, layers, width):
