@@ -22,6 +22,7 @@ enum {
     POINTS = 4, // the products along one axis
     ALL_POINTS = POINTS * POINTS,
     STRIP = 64,
+    CACHED_POINTS_BYTES = 2 << 20, // before and after the products
 
     // With fewer, the transforms cost more than is saved.
     LEAST_CHANNELS = 32,
@@ -104,14 +105,34 @@ static int64_t all_tiles(const Value *points) {
     return dims_product(dims_slice(shape_of(points), 0, 3));
 }
 
+// Which of a tall image's tiles' elements lie in a neighbour of their own image, and so are
+// padding.
+static Value *find_trespassers(Builder *b, Dims tiles, int64_t height) {
+    Type rows = {DTYPE_I64, DIMS(tiles.at[1], POINTS)};
+    Value *top = build_times(b, build_iota(b, rows, 0), TILE);
+    top = build_binary(b, &prim_remainder, top, build_like(b, top, (double)height));
+    Value *row = build_add(b, top, build_iota(b, rows, 1));
+    Value *is_beyond = build_or(b, build_is(b, row, 0), build_is(b, row, (double)height + 1));
+    return build_broadcast(b, is_beyond, tiles, DIMS(1, 3));
+}
+
 // Over [N, tile, tile, u, v, u, v, C].
-static Value *transform_input(Builder *b, Value *x, Sliding sliding) {
+static Value *transform_input(Builder *b, Value *x, Sliding sliding, bool stacks) {
+    Dims shape = shape_of(x);
+    if (stacks) {
+        sliding.output.at[0] *= shape.at[0];
+        x = build_reshape(b, x, DIMS(1, shape.at[0] * shape.at[1], shape.at[2], shape.at[3]));
+    }
     Value *tiles = cut_tiles(b, x, sliding);
+    Value *trespassers = stacks ? find_trespassers(b, shape_of(tiles), shape.at[1]) : NULL;
     Value *rows[2];
     for (int down = 0; down < 2; down++) {
         Value *d[2];
         for (int across = 0; across < 2; across++) {
             Value *e = pick_inputs(b, tiles, DIMS(down, across), points_shape(tiles));
+            if (stacks && !down) // partners are the middle rows
+                e = build_select(b, pick_inputs(b, trespassers, DIMS(down, across), shape_of(e)),
+                                 build_like(b, e, 0), e);
             d[across] = build_times(b, e, 0.25);
         }
         rows[down] = join_partners(b, d[0], d[1], 5);
@@ -126,9 +147,14 @@ static Value *join_points(Builder *b, Value *const m[TAPS], int place_axis) {
 }
 
 // From [16, G, N * tile * tile, O / G], by way of [N, tile, place, tile, place, G, O / G].
-static Value *transform_output(Builder *b, Value *m, Dims result) {
+static Value *transform_output(Builder *b, Value *m, Dims result, bool stacks) {
     Dims tiles = count_tiles(spatial_part(result));
     int64_t batch = result.at[0], strips = extent_of(m, 1), strip = extent_of(m, 3);
+    Dims covered = DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], result.at[3]);
+    if (stacks) {
+        tiles.at[0] *= batch;
+        batch = 1;
+    }
     m = build_reshape(b, m, dims_join(DIMS(POINTS, POINTS, strips), framed(batch, tiles, strip)));
     m = build_transpose(b, m, DIMS(3, 4, 0, 5, 1, 2, 6));
     Dims shape = DIMS(batch, tiles.at[0], TILE, tiles.at[1], TILE, strips, strip);
@@ -140,8 +166,7 @@ static Value *transform_output(Builder *b, Value *m, Dims result) {
                 build_slice(b, m, DIMS(0, 0, down, 0, across, 0, 0), dims_filled(7, 1), shape);
         rows[down] = join_points(b, points, 4);
     }
-    Value *y = build_reshape(b, join_points(b, rows, 2),
-                             DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], result.at[3]));
+    Value *y = build_reshape(b, join_points(b, rows, 2), covered);
     return build_slice(b, y, dims_filled(4, 0), dims_filled(4, 1), result);
 }
 
@@ -155,6 +180,15 @@ static bool is_worthwhile(const Value *x, const Sliding *sliding, Dims y, int64_
            3 * dims_product(sliding->output) > 2 * tiles * TILE * TILE; // few places are cut off
 }
 
+// A stage can divide only the outermost of the tiles' axes, and one image may be too much for the
+// cache. Then the batch is taken as one tall image.
+static bool is_better_stacked(const Value *x, const Sliding *sliding, Dims y) {
+    int64_t image_bytes = dims_product(count_tiles(sliding->output)) * ALL_POINTS *
+                          (extent_of(x, -1) + y.at[3]) * (int64_t)sizeof(float);
+    return y.at[0] > 1 && image_bytes > CACHED_POINTS_BYTES && y.at[1] % TILE == 0 &&
+           sliding->low.at[0] == 1 && sliding->high.at[0] == 1;
+}
+
 // Or NULL.
 static Value *convolve(Builder *b, const Node *node) {
     Value *x = node->operands.at[0], *filter = node->operands.at[1];
@@ -165,14 +199,15 @@ static Value *convolve(Builder *b, const Node *node) {
     if (extent_of(filter, 2) != extent_of(x, -1) ||
         !is_worthwhile(x, &sliding, result, is_constant ? FEW_TILES : MANY_TILES))
         return NULL;
-    x = transform_input(b, x, sliding);
+    bool stacks = is_better_stacked(x, &sliding, result);
+    x = transform_input(b, x, sliding, stacks);
     // Each tile's points are stored together, so that the transform writes in order.
     x = build_move_axis(b, build_reshape(b, x, DIMS(all_tiles(x), ALL_POINTS, extent_of(x, -1))), 1,
                         0);
     filter = transform_filter(b, filter);
     Dims shape = DIMS(ALL_POINTS, extent_of(filter, 1), extent_of(x, 1), extent_of(x, 2));
     x = build_broadcast(b, x, shape, DIMS(0, 2, 3));
-    return transform_output(b, build_dot(b, x, filter, false, false), result);
+    return transform_output(b, build_dot(b, x, filter, false, false), result, stacks);
 }
 
 static bool lower_node(Builder *b, Node *node, void *context G_GNUC_UNUSED) {

@@ -80,6 +80,16 @@ test_winograd = agreement(
     case(lambda x: tf.nn.conv2d(x, LARGE_FILTER, 1, "SAME"), whole(2, 7, 7, 100)),
 )
 
+# Images this large are taken as one tall one, in which none may see its neighbours.
+test_winograd_keeps_large_images_apart = agreement(
+    case(with_gradients(tf.nn.conv2d), whole(3, 46, 43, 33), WIDE_FILTER, 1, "SAME"),
+    case(lambda x: tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME"), whole(5, 2, 1001, 33)),
+    case(
+        lambda x: finite_parts(tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")),
+        spoiled(whole(3, 4, 500, 33)),
+    ),
+)
+
 test_winograd_confines_what_is_not_finite = agreement(
     case(
         lambda x: finite_parts(tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")),
