@@ -86,7 +86,7 @@ test_winograd_keeps_large_images_apart = agreement(
     case(lambda x: tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME"), whole(5, 2, 1001, 33)),
     case(
         lambda x: finite_parts(tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")),
-        spoiled(whole(3, 4, 500, 33)),
+        spoiled(whole(3, 14, 150, 33)),
     ),
 )
 
