@@ -105,32 +105,52 @@ static int64_t all_tiles(const Value *points) {
     return dims_product(dims_slice(shape_of(points), 0, 3));
 }
 
-// Which of a tall image's tiles' elements lie in a neighbour of their own image, and so are
-// padding.
-static Value *find_trespassers(Builder *b, Dims tiles, int64_t height) {
+// A stage can divide only the outermost of the tiles' axes, and one image may be too much for the
+// cache. Then the batch is taken as one tall image, in which each has this many rows. Otherwise 0.
+static int64_t choose_pitch(const Value *x, const Sliding *sliding, Dims y) {
+    int64_t image_bytes = dims_product(count_tiles(sliding->output)) * ALL_POINTS *
+                          (extent_of(x, -1) + y.at[3]) * (int64_t)sizeof(float);
+    int64_t pitch = round_up(MAX(extent_of(x, 1), y.at[1]), TILE);
+    bool stacks = y.at[0] > 1 && image_bytes > CACHED_POINTS_BYTES && sliding->low.at[0] >= 0 &&
+                  sliding->low.at[0] < TAPS && 4 * pitch <= 5 * y.at[1]; // few rows are wasted
+    return stacks ? pitch : 0;
+}
+
+static Value *stack_images(Builder *b, Value *x, int64_t pitch, Sliding *sliding) {
+    Dims shape = shape_of(x);
+    if (pitch > shape.at[1])
+        x = build_pad(b, x, build_like(b, x, 0), dims_filled(4, 0),
+                      DIMS(0, pitch - shape.at[1], 0, 0));
+    sliding->output.at[0] = shape.at[0] * pitch;
+    sliding->high.at[0] = TAPS - 1 - sliding->low.at[0];
+    return build_reshape(b, x, DIMS(1, shape.at[0] * pitch, shape.at[2], shape.at[3]));
+}
+
+// Which elements of a tall image's tiles lie beyond their own image, and so are padding.
+static Value *find_trespassers(Builder *b, Dims tiles, int64_t pitch, int64_t low) {
     Type rows = {DTYPE_I64, DIMS(tiles.at[1], POINTS)};
     Value *top = build_times(b, build_iota(b, rows, 0), TILE);
-    top = build_binary(b, &prim_remainder, top, build_like(b, top, (double)height));
+    top = build_binary(b, &prim_remainder, top, build_like(b, top, (double)pitch));
     Value *row = build_add(b, top, build_iota(b, rows, 1));
-    Value *is_beyond = build_or(b, build_is(b, row, 0), build_is(b, row, (double)height + 1));
+    Value *is_beyond = build_or(b, build_less(b, row, build_like(b, row, (double)low)),
+                                build_less(b, build_like(b, row, (double)(low + pitch - 1)), row));
     return build_broadcast(b, is_beyond, tiles, DIMS(1, 3));
 }
 
 // Over [N, tile, tile, u, v, u, v, C].
-static Value *transform_input(Builder *b, Value *x, Sliding sliding, bool stacks) {
-    Dims shape = shape_of(x);
-    if (stacks) {
-        sliding.output.at[0] *= shape.at[0];
-        x = build_reshape(b, x, DIMS(1, shape.at[0] * shape.at[1], shape.at[2], shape.at[3]));
-    }
+static Value *transform_input(Builder *b, Value *x, Sliding sliding, int64_t pitch) {
+    int64_t low = sliding.low.at[0];
+    bool masks = pitch && (low > 0 || sliding.high.at[0] > 0);
+    if (pitch)
+        x = stack_images(b, x, pitch, &sliding);
     Value *tiles = cut_tiles(b, x, sliding);
-    Value *trespassers = stacks ? find_trespassers(b, shape_of(tiles), shape.at[1]) : NULL;
+    Value *trespassers = masks ? find_trespassers(b, shape_of(tiles), pitch, low) : NULL;
     Value *rows[2];
     for (int down = 0; down < 2; down++) {
         Value *d[2];
         for (int across = 0; across < 2; across++) {
             Value *e = pick_inputs(b, tiles, DIMS(down, across), points_shape(tiles));
-            if (stacks && !down) // partners are the middle rows
+            if (masks && !(down && low == 1)) // partners are the middle rows
                 e = build_select(b, pick_inputs(b, trespassers, DIMS(down, across), shape_of(e)),
                                  build_like(b, e, 0), e);
             d[across] = build_times(b, e, 0.25);
@@ -147,11 +167,13 @@ static Value *join_points(Builder *b, Value *const m[TAPS], int place_axis) {
 }
 
 // From [16, G, N * tile * tile, O / G], by way of [N, tile, place, tile, place, G, O / G].
-static Value *transform_output(Builder *b, Value *m, Dims result, bool stacks) {
+static Value *transform_output(Builder *b, Value *m, Dims result, int64_t pitch) {
     Dims tiles = count_tiles(spatial_part(result));
+    if (pitch)
+        tiles.at[0] = pitch / TILE;
     int64_t batch = result.at[0], strips = extent_of(m, 1), strip = extent_of(m, 3);
     Dims covered = DIMS(batch, TILE * tiles.at[0], TILE * tiles.at[1], result.at[3]);
-    if (stacks) {
+    if (pitch) {
         tiles.at[0] *= batch;
         batch = 1;
     }
@@ -180,15 +202,6 @@ static bool is_worthwhile(const Value *x, const Sliding *sliding, Dims y, int64_
            3 * dims_product(sliding->output) > 2 * tiles * TILE * TILE; // few places are cut off
 }
 
-// A stage can divide only the outermost of the tiles' axes, and one image may be too much for the
-// cache. Then the batch is taken as one tall image.
-static bool is_better_stacked(const Value *x, const Sliding *sliding, Dims y) {
-    int64_t image_bytes = dims_product(count_tiles(sliding->output)) * ALL_POINTS *
-                          (extent_of(x, -1) + y.at[3]) * (int64_t)sizeof(float);
-    return y.at[0] > 1 && image_bytes > CACHED_POINTS_BYTES && y.at[1] % TILE == 0 &&
-           sliding->low.at[0] == 1 && sliding->high.at[0] == 1;
-}
-
 // Or NULL.
 static Value *convolve(Builder *b, const Node *node) {
     Value *x = node->operands.at[0], *filter = node->operands.at[1];
@@ -199,15 +212,15 @@ static Value *convolve(Builder *b, const Node *node) {
     if (extent_of(filter, 2) != extent_of(x, -1) ||
         !is_worthwhile(x, &sliding, result, is_constant ? FEW_TILES : MANY_TILES))
         return NULL;
-    bool stacks = is_better_stacked(x, &sliding, result);
-    x = transform_input(b, x, sliding, stacks);
+    int64_t pitch = choose_pitch(x, &sliding, result);
+    x = transform_input(b, x, sliding, pitch);
     // Each tile's points are stored together, so that the transform writes in order.
     x = build_move_axis(b, build_reshape(b, x, DIMS(all_tiles(x), ALL_POINTS, extent_of(x, -1))), 1,
                         0);
     filter = transform_filter(b, filter);
     Dims shape = DIMS(ALL_POINTS, extent_of(filter, 1), extent_of(x, 1), extent_of(x, 2));
     x = build_broadcast(b, x, shape, DIMS(0, 2, 3));
-    return transform_output(b, build_dot(b, x, filter, false, false), result, stacks);
+    return transform_output(b, build_dot(b, x, filter, false, false), result, pitch);
 }
 
 static bool lower_node(Builder *b, Node *node, void *context G_GNUC_UNUSED) {

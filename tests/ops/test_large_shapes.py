@@ -84,6 +84,14 @@ test_winograd = agreement(
 test_winograd_keeps_large_images_apart = agreement(
     case(with_gradients(tf.nn.conv2d), whole(3, 46, 43, 33), WIDE_FILTER, 1, "SAME"),
     case(lambda x: tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME"), whole(5, 2, 1001, 33)),
+    *(
+        case(
+            lambda x, rows=rows: tf.nn.conv2d(x, WIDE_FILTER, 1, [[0, 0], rows, [1, 0], [0, 0]]),
+            whole(3, height, 110, 33),
+        )
+        for height in (20, 21)
+        for rows in ([0, 0], [1, 1], [2, 2], [0, 1], [0, 3], [2, 0], [3, 1])
+    ),
     case(
         lambda x: finite_parts(tf.nn.conv2d(x, WIDE_FILTER, 1, "SAME")),
         spoiled(whole(3, 14, 150, 33)),
