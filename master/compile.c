@@ -6,6 +6,7 @@
 #include "master/optimise/convolutions.h"
 #include "master/optimise/loops/products.h"
 #include "master/optimise/optimise.h"
+#include "master/optimise/strips.h"
 #include "master/optimise/weights.h"
 #include "master/partition/partition.h"
 #include "master/schedule/schedule.h"
@@ -42,6 +43,7 @@ static const Pass hastening[] = {
     {"winograd", use_winograd, NULL, 1U << DEVICE_CPU, true},
     {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU, true},
     {"loop-weights", NULL, pack_weights_of_loops, 1U << DEVICE_CPU, true},
+    {"pack-weights", NULL, pack_constant_weights, 1U << DEVICE_CPU, true},
     {"turn-factors", NULL, turn_left_factors, 1U << DEVICE_CPU},
     {0},
 };

@@ -10,6 +10,7 @@
 enum {
     SMALL_WEIGHTS_BYTES = 32 << 10, // a float32 for each of 8192 channels
     LONGEST_RECIPE = 32,
+    PADDED_SHARE = 8,
 };
 
 bool read_small_weights(Program *program, Error *error) {
@@ -55,7 +56,8 @@ typedef struct {
     int64_t weights; // how many of their elements go into it
 } Derivation;
 
-// A recipe neither fails nor gives more elements than it takes from the weights.
+// A recipe neither fails nor gives more elements than it takes from the weights, but for a little
+// padding.
 static Derivation derive(const Node *node, const Derivation *known) {
     PrimitiveClass class = node->primitive->class;
     if ((class != CLASS_ELEMENTWISE && class != CLASS_MOVEMENT && class != CLASS_VIEW) ||
@@ -69,8 +71,10 @@ static Derivation derive(const Node *node, const Derivation *known) {
         own.steps = MAX(own.steps, operand.steps + 1);
         own.weights = MIN(own.weights + operand.weights, MAX_TENSOR_BYTES);
     }
-    bool grows = own.weights > 0 && (node->primitive == &prim_broadcast ||
-                                     dims_product(node_result(node)->type.shape) > own.weights);
+    int64_t elements = dims_product(node_result(node)->type.shape);
+    if (node->primitive == &prim_pad && elements - own.weights <= own.weights / PADDED_SHARE)
+        own.weights = MAX(own.weights, elements);
+    bool grows = own.weights > 0 && (node->primitive == &prim_broadcast || elements > own.weights);
     return grows ? (Derivation){0} : own;
 }
 

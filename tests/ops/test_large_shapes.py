@@ -60,6 +60,23 @@ def filter_gradient(x, dy, padding):
     )
 
 
+ODD_WEIGHTS, EVEN_WEIGHTS = whole(1301, 530), whole(1024, 1024)
+
+
+def tied_layers(x, weights):
+    hidden = tf.nn.relu(x @ weights + weights[0]) % 4
+    return tf.matmul(hidden, weights, transpose_b=True), (x + 1) @ weights
+
+
+test_constant_weights_in_strips = agreement(
+    *(
+        case(lambda x, w=weights: tied_layers(x, w), whole(rows, len(weights)))
+        for weights in (ODD_WEIGHTS, EVEN_WEIGHTS)
+        for rows in (1, 5, 67)
+    ),
+    case(lambda x: x @ ODD_WEIGHTS.astype(np.float64), whole(2, 3, 1301).astype(np.float64)),
+)
+
 WIDE_FILTER = whole(3, 3, 33, 40)
 LARGE_FILTER = whole(3, 3, 100, 192)
 FAINT_FILTER = WIDE_FILTER / 2**14

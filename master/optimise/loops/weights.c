@@ -1,16 +1,14 @@
-// A product copies a large factor into panels as it goes, which few rows do not repay.
-#include "common/base/numbers.h"
+// A loop's fixed weights are rearranged once, before it.
 #include "common/ir/formulas.h"
 #include "common/ir/matrices.h"
 #include "common/ir/rewrite.h"
 #include "master/optimise/loops/products.h"
 #include "master/optimise/regions.h"
+#include "master/optimise/strips.h"
 
 enum {
-    STRIP_BYTES = 256,               // a register tile's width
     LEAST_PACKED_BYTES = 128 * 1024, // less is read as fast however it lies
     LEAST_TRANSPOSED_COLUMNS = 16,
-    SHARE_OF_MEMORY = 8,
 };
 
 typedef struct {
@@ -31,27 +29,9 @@ static Value *pass_in(const Packer *p, Value *argument) {
     return p->loop->regions.at[0]->parameters.at[at];
 }
 
-// From [K, N] to [strips, K, width].
-static Value *build_strips(Builder *b, Value *weights, int64_t width) {
-    int64_t depth = extent_of(weights, 0), columns = extent_of(weights, 1);
-    int64_t strips = divide_up(columns, width);
-    weights = build_pad(b, weights, build_like(b, weights, 0), DIMS(0, 0),
-                        DIMS(0, strips * width - columns));
-    return build_move_axis(b, build_reshape(b, weights, DIMS(depth, strips, width)), 1, 0);
-}
-
-static Value *build_product_by_strips(Builder *b, Value *x, Value *strips, int64_t columns) {
-    Dims shape = dims_join(DIMS(extent_of(x, 0)), shape_of(strips));
-    Value *y = build(b, &prim_sum_products, &(Attributes){.axes = DIMS(2)},
-                     VALUES(build_broadcast(b, x, shape, DIMS(0, 2)),
-                            build_broadcast(b, strips, shape, DIMS(1, 2, 3))));
-    y = build_reshape(b, y, DIMS(shape.at[0], shape.at[1] * shape.at[3]));
-    return build_slice_axis(b, y, 1, 0, columns);
-}
-
-// The parameter with a product's weights as [K, N], or in strips if they have a width. Products of
+// The parameter with a product's weights as [K, N], or in strips. Products of
 // the same weights share it. NULL if there is no room.
-static Value *copy_for(Packer *p, const Node *dot, int64_t strip_width) {
+static Value *copy_for(Packer *p, const Node *dot, bool in_strips) {
     Copy copy = {dot->operands.at[1], dot->attributes->transpose_b};
     for (int i = 0; i < p->copies.count; i++)
         if (p->copies.at[i].weights == copy.weights &&
@@ -64,8 +44,7 @@ static Value *copy_for(Packer *p, const Node *dot, int64_t strip_width) {
     p->outer->origin = dot->origin;
     if (copy.transposed)
         weights = build_matrix_transpose(p->outer, weights);
-    copy.parameter =
-        pass_in(p, strip_width ? build_strips(p->outer, weights, strip_width) : weights);
+    copy.parameter = pass_in(p, in_strips ? build_strips(p->outer, weights) : weights);
     LIST_PUSH(p->outer->program->arena, &p->copies, copy);
     return copy.parameter;
 }
@@ -77,12 +56,11 @@ static bool pack_weights(Builder *b, Node *node, void *context) {
         return false;
     Value *x = node->operands.at[0], *weights = node->operands.at[1];
     int64_t columns = extent_of(node_result(node), 1), bytes = type_bytes(weights->type);
-    int64_t width = STRIP_BYTES / dtype_bytes(dtype_of(x));
-    bool packs = bytes >= LEAST_PACKED_BYTES && columns >= 2 * width;
+    bool packs = bytes >= LEAST_PACKED_BYTES && columns >= 2 * strip_width(dtype_of(x));
     bool turns = node->attributes->transpose_b && columns >= LEAST_TRANSPOSED_COLUMNS;
     if (weights->node || weights->index < first_fixed_parameter(p->loop) || !(packs || turns))
         return false;
-    Value *copy = copy_for(p, node, packs ? width : 0);
+    Value *copy = copy_for(p, node, packs);
     return copy && replace_with(node, packs ? build_product_by_strips(b, x, copy, columns)
                                             : build_dot(b, x, copy, false, false));
 }
@@ -96,7 +74,6 @@ static bool pack_for_loop(Builder *b, Node *node, void *context) {
 }
 
 bool pack_weights_of_loops(Program *program, const Target *target, Error *error) {
-    bool is_limited = target->memory_limit > 0;
-    double room = is_limited ? (double)target->memory_limit / SHARE_OF_MEMORY : G_MAXDOUBLE;
+    double room = room_for_copies(target);
     return rewrite_region(program, program->main, pack_for_loop, &room, error);
 }

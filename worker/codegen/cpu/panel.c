@@ -79,18 +79,24 @@ static bool wants_copying(const Kernel *k, const Dims *spans, const Nest *nest, 
                                                           : 2 * LARGEST_WHOLE_BYTES);
 }
 
-// Whether a large factor is stored as one dense panel after another.
+// The innermost loop that goes from one of a factor's panels to another.
+static int strip_loop(const Kernel *k, const Nest *nest, const Term *term) {
+    unsigned loops = term->loops & ~k->accumulating & ~(1U << nest->vector_loop);
+    return loops ? g_bit_nth_msf(loops, -1) : NO_LOOP;
+}
+
+// Whether a large factor is stored as a series of dense panels.
 static bool lies_in_panels(const Kernel *k, const Dims *spans, const Nest *nest, const Term *term) {
     if (!can_have_panel(k, spans, term, nest->vector_loop) || nest->row_loop == NO_LOOP ||
-        has_loop(term->loops, nest->row_loop) || (k->accumulating & k->bounded) ||
-        k->extents.at[nest->vector_loop] != nest->lanes * nest->vectors ||
-        term->loops == (k->accumulating | 1U << nest->vector_loop))
+        has_loop(term->loops, nest->row_loop) || strip_loop(k, nest, term) == NO_LOOP ||
+        spans->at[nest->vector_loop] != nest->lanes * nest->vectors ||
+        term->affine.steps[nest->vector_loop] != 1)
         return false;
-    int64_t step = 1;
+    int64_t step = nest->lanes * nest->vectors;
     for (int loop = k->extents.rank - 1; loop >= 0; loop--) {
-        if (has_loop(term->loops, loop) && term->affine.steps[loop] != step)
+        if (has_loop(k->accumulating, loop) && term->affine.steps[loop] != step)
             return false;
-        step *= has_loop(term->loops, loop) ? k->extents.at[loop] : 1;
+        step *= has_loop(k->accumulating, loop) ? k->extents.at[loop] : 1;
     }
     return count_iterations(spans, term->loops) * dtype_bytes(term->dtype) >
            2 * LARGEST_WHOLE_BYTES;
@@ -175,7 +181,8 @@ void choose_panel(const Kernel *k, const Dims *spans, Nest *nest) {
     int64_t width = nest->lanes * nest->vectors;
     int64_t line_bytes = width * dtype_bytes(term->dtype);
     panel->rows = count_iterations(spans, ~term->loops);
-    panel->next = width * (panel->in_place ? panel->lines : term->affine.steps[nest->vector_loop]);
+    panel->next = panel->in_place ? term->affine.steps[strip_loop(k, nest, term)]
+                                  : width * term->affine.steps[nest->vector_loop];
     choose_piece(k, spans, nest, line_bytes);
     panel->bytes = panel->in_place ? 0 : panel->lines * line_bytes;
     find_runs(k, nest, term, line_bytes);
