@@ -61,6 +61,40 @@ static bool pad_whole_rows(Rewriter *r, Node *node) {
     return replace_with(node, build_reshape(r->b, padded, result_shape(node)));
 }
 
+Value *convolve_whole_rows(Builder *b, const Node *node) {
+    const Attributes *a = node->attributes;
+    Value *x = node->operands.at[0], *filter = node->operands.at[1];
+    int spatial = rank_of(x) - 2, along = spatial; // the axis along a row
+    int64_t channels = extent_of(x, -1);
+    Dims result = shape_of(node_result(node)), taps = dims_slice(shape_of(filter), 0, spatial);
+    if (channels < 2 || channels > FEW_CHANNELS || extent_of(filter, -2) != 1 ||
+        extent_of(filter, -1) != channels || a->strides.at[spatial - 1] != 1 ||
+        dims_product(dims_slice(result, 0, along)) < dims_product(taps))
+        return NULL; // the last, so that the filter's copies are smaller than the result
+    Dims rows[] = {shape_of(x), dims_join(DIMS(0), a->low), dims_join(DIMS(0), a->high), result};
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        rows[i].rank = along + 1;
+        rows[i].at[along] *= channels;
+    }
+    x = build_pad(b, build_reshape(b, x, rows[0]), build_like(b, x, 0), rows[1], rows[2]);
+    Attributes windows = {.axes = dims_sequence(1, along + 1),
+                          .shape = taps,
+                          .strides = a->strides,
+                          .dilations = a->dilations};
+    windows.dilations.at[spatial - 1] *= channels;
+    x = build(b, &prim_window, &windows, VALUES(x));
+
+    // [taps..., one row]: a copy of the filter for each pixel.
+    filter = build_broadcast_to(b, filter, dims_join(taps, DIMS(result.at[along], channels)));
+    filter = build_reshape(b, build_unary(b, &prim_copy, filter),
+                           dims_join(taps, DIMS(rows[3].at[along])));
+    Dims shape = dims_join(rows[3], taps), tap_axes = dims_sequence(along + 1, shape.rank);
+    filter = build_broadcast_to(b, build_move_axis(b, filter, spatial, 0), shape);
+    return build_reshape(
+        b, build(b, &prim_sum_products, &(Attributes){.axes = tap_axes}, VALUES(x, filter)),
+        result);
+}
+
 bool reshape_images(Program *program, Error *error) {
     static const Rule rules[] = {{&prim_pad, pad_whole_rows}, {NULL, merge_axes_later}, {0}};
     static const Rule *const tables[] = {rules, NULL};

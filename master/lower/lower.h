@@ -1,6 +1,7 @@
 // Choices of algorithm, made before the work is divided.
 #pragma once
 
+#include "common/ir/compose.h"
 #include "master/compile.h"
 
 // Turns 3 × 3 convolutions with many channels into batches of products that multiply less. It
@@ -29,3 +30,7 @@ bool shape_cuda_products(Program *program, const Target *target, Error *error);
 // For a reproducible target: spells out each inexact accumulation as steps that are taken in
 // order, over a grid that the global shape alone decides. No later choice can change its bits.
 bool fix_reduction_order(Program *program, const Target *target, Error *error);
+
+// A depthwise convolution of a few channels, such as a blur of colours, with each row of pixels as
+// one run of elements. NULL for any other convolution.
+Value *convolve_whole_rows(Builder *b, const Node *node);

@@ -83,6 +83,9 @@ static bool lower_node(Builder *b, Node *node, void *context) {
     if (node->primitive->decompose) {
         if (library_takes(node, lowering->target))
             return false;
+        if (node->primitive == &prim_convolution && lowering->target->device == DEVICE_CPU &&
+            replace_with(node, convolve_whole_rows(b, node)))
+            return true;
         const Node *turned = with_columns_last(b, node, lowering);
         return replace_with(node, node->primitive->decompose(b, turned));
     }

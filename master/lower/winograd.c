@@ -22,7 +22,8 @@ enum {
     POINTS = 4, // the products along one axis
     ALL_POINTS = POINTS * POINTS,
     STRIP = 64,
-    CACHED_POINTS_BYTES = 2 << 20, // before and after the products
+    CACHED_POINTS_BYTES = 2 << 20,
+    MOST_POINTS_BYTES = 8 << 20, // in a stage's smallest block; from memory, plain sums are faster
 
     // With fewer, the transforms cost more than is saved.
     LEAST_CHANNELS = 32,
@@ -105,14 +106,19 @@ static int64_t all_tiles(const Value *points) {
     return dims_product(dims_slice(shape_of(points), 0, 3));
 }
 
+// Of one image, before and after the products. `y` is the shape of the convolution's result.
+static int64_t points_bytes(const Value *x, Dims y) {
+    return dims_product(count_tiles(spatial_part(y))) * ALL_POINTS * (extent_of(x, -1) + y.at[3]) *
+           (int64_t)sizeof(float);
+}
+
 // A stage can divide only the outermost of the tiles' axes, and one image may be too much for the
 // cache. Then the batch is taken as one tall image, in which each has this many rows. Otherwise 0.
 static int64_t choose_pitch(const Value *x, const Sliding *sliding, Dims y) {
-    int64_t image_bytes = dims_product(count_tiles(sliding->output)) * ALL_POINTS *
-                          (extent_of(x, -1) + y.at[3]) * (int64_t)sizeof(float);
     int64_t pitch = round_up(MAX(extent_of(x, 1), y.at[1]), TILE);
-    bool stacks = y.at[0] > 1 && image_bytes > CACHED_POINTS_BYTES && sliding->low.at[0] >= 0 &&
-                  sliding->low.at[0] < TAPS && 4 * pitch <= 5 * y.at[1]; // few rows are wasted
+    bool stacks = y.at[0] > 1 && points_bytes(x, y) > CACHED_POINTS_BYTES &&
+                  sliding->low.at[0] >= 0 && sliding->low.at[0] < TAPS &&
+                  4 * pitch <= 5 * y.at[1]; // few rows are wasted
     return stacks ? pitch : 0;
 }
 
@@ -213,6 +219,9 @@ static Value *convolve(Builder *b, const Node *node) {
         !is_worthwhile(x, &sliding, result, is_constant ? FEW_TILES : MANY_TILES))
         return NULL;
     int64_t pitch = choose_pitch(x, &sliding, result);
+    int64_t parts = pitch || result.at[0] == 1 ? divide_up(result.at[1], TILE) : 1;
+    if (points_bytes(x, result) / parts > MOST_POINTS_BYTES)
+        return NULL;
     x = transform_input(b, x, sliding, pitch);
     // Each tile's points are stored together, so that the transform writes in order.
     x = build_move_axis(b, build_reshape(b, x, DIMS(all_tiles(x), ALL_POINTS, extent_of(x, -1))), 1,

@@ -28,7 +28,8 @@ static const double MESSAGE_SHARE = 0.125;
 static const struct {
     double bytes;
     double bytes_per_second;
-} memory_levels[] = {{32e3, 4e11}, {600e3, 1.2e11}, {8e6, 4e10}, {INFINITY, 1.5e10}};
+} memory_levels[] = {
+    {32e3, 4e11}, {600e3, 1.2e11}, {8e6, 4e10}, {24e6, 2.5e10}, {INFINITY, 1.5e10}};
 
 Rates target_rates(const Target *target) {
     return rates_or(target->rates, typical_cpu_rates);

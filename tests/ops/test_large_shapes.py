@@ -25,6 +25,7 @@ test_products = agreement(
     *(product(131, 9001, 77, a, b) for a in (False, True) for b in (False, True)),
     *(product(50, 301, 517, dtype=dtype) for dtype in (np.float64, np.int32)),
     product(3, 301, 517),
+    product(50, 9001, 50, transpose_b=True),
     product(3, 301, 517, transpose_b=True),
     case(tf.matmul, whole(3, 41, 300), whole(3, 300, 333)),
     case(lambda x: tf.matmul(x, CONSTANT_WEIGHTS), whole(150, 9001)),
@@ -139,6 +140,21 @@ test_depthwise_convolutions = agreement(
         for channels, taps, each in [(40, 3, 1), (67, 5, 1), (16, 7, 1), (20, 3, 2)]
         for strides in ([1, 1, 1, 1], [1, 2, 2, 1])
     ),
+)
+
+
+test_depthwise_convolutions_of_colours = agreement(
+    *(
+        case(depthwise, whole(2, 19, 23, channels), whole(3, 4, channels, 1), [1] * 4, padding)
+        for channels in (2, 3, 8)
+        for padding in ("SAME", "VALID")
+    ),
+    case(
+        lambda x, w: tf.nn.depthwise_conv2d(x, w, [1] * 4, "SAME", dilations=[2, 3]),
+        whole(1, 30, 21, 3),
+        whole(3, 3, 3, 1),
+    ),
+    case(lambda x, w: tf.nn.conv2d(x, w, [2, 1], "SAME"), whole(2, 21, 9, 3), whole(3, 2, 1, 3)),
 )
 
 

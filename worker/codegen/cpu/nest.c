@@ -19,6 +19,7 @@ enum {
 
 static const double HORIZONTAL_COST = 12;
 static const double LOOP_COST = 2;
+static const double REREADING_COST = 0.5; // of a factor that many tiles sweep, with no panel
 static const double SHUFFLED_LOAD_COST = 5;
 
 static int64_t plain_step(const Term *term, int64_t loop) {
@@ -102,6 +103,9 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
             each = MIN(each, SHUFFLED_LOAD_COST);
         if (term->kind == TERM_LOAD)
             each = MIN(each, panel_load_cost(k, spans, term, loop));
+        if (term->kind == TERM_LOAD && has_loop(k->accumulating & term->loops, loop) &&
+            count_iterations(spans, ~term->loops) > 2 * MOST_ROWS)
+            each += REREADING_COST;
         cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
         if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
             horizontal += HORIZONTAL_COST * frequency(k, spans, 0);
