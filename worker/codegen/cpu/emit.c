@@ -3,32 +3,19 @@
 
 #include "worker/codegen/cpu/emitter.h"
 
-static bool *find_inner_terms(Arena *arena, const Kernel *k) {
-    bool *inner = ARENA_ARRAY(arena, bool, k->terms.count);
+// Those that are needed inside the accumulating loops, or else after them.
+static bool *find_terms(Arena *arena, const Kernel *k, bool inside) {
+    bool *found = ARENA_ARRAY(arena, bool, k->terms.count);
     for (int s = 0; s < k->stores.count; s++)
-        if (!k->accumulating || store_is_inner(k, &k->stores.at[s]))
-            mark_store_terms(&k->stores.at[s], inner);
+        if (store_is_inner(k, &k->stores.at[s]) == inside || (inside && !k->accumulating))
+            mark_store_terms(&k->stores.at[s], found);
     for (int t = k->terms.count - 1; t >= 0; t--) {
         const Term *inputs[MAX_TERM_INPUTS];
-        bool needed = inner[t] || k->terms.at[t]->kind == TERM_ACCUMULATE;
+        bool needed = k->terms.at[t]->kind == TERM_ACCUMULATE ? inside : found[t];
         for (int i = needed ? term_inputs(k->terms.at[t], inputs) : 0; i > 0; i--)
-            inner[inputs[i - 1]->id] = true;
+            found[inputs[i - 1]->id] = true;
     }
-    return inner;
-}
-
-static bool *find_outer_terms(Arena *arena, const Kernel *k) {
-    bool *outer = ARENA_ARRAY(arena, bool, k->terms.count);
-    for (int s = 0; s < k->stores.count; s++)
-        if (!store_is_inner(k, &k->stores.at[s]))
-            mark_store_terms(&k->stores.at[s], outer);
-    for (int t = k->terms.count - 1; t >= 0; t--) {
-        const Term *inputs[MAX_TERM_INPUTS];
-        bool needed = outer[t] && k->terms.at[t]->kind != TERM_ACCUMULATE;
-        for (int i = needed ? term_inputs(k->terms.at[t], inputs) : 0; i > 0; i--)
-            outer[inputs[i - 1]->id] = true;
-    }
-    return outer;
+    return found;
 }
 
 // The buffers, and after them a slot for guarded accesses that are not wanted.
@@ -101,8 +88,8 @@ static LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, c
                  .kernel = kernel,
                  .nest = nest,
                  .arena = arena,
-                 .inner = find_inner_terms(arena, kernel),
-                 .outer = find_outer_terms(arena, kernel),
+                 .inner = find_terms(arena, kernel, true),
+                 .outer = find_terms(arena, kernel, false),
                  .rows = 1,
                  .vectors = 1,
                  .emitted =
