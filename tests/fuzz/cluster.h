@@ -13,3 +13,4 @@ const Target *fuzz_target(void);
 RpcCall *fuzz_call(const Service *service, const char *method);
 void fuzz_request(RpcCall *call, Bytes request);
 void fuzz_end(RpcCall *call); // and releases it
+void fuzz_hear_replies(void (*hear)(const ProtobufCMessage *reply));

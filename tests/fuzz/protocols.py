@@ -138,3 +138,22 @@ def eager_requests(graph, feeds):
         items.append(field(2, number + field(2, node.op) + b"".join(parts)))
     items += [field(1, field(1, 1)), field(6, b"")]
     return stream(b"".join(field(3, item) for item in items))
+
+
+def session_requests(graph, feeds, fetch):
+    """A step, a callable and a partial run, numbered as in targets/session.c."""
+    tensors = {name: tf.make_tensor_proto(array) for name, array in feeds.items()}
+    step = b"".join(field(2, field(1, name) + field(2, x)) for name, x in tensors.items())
+    step += field(3, fetch)
+    callable_options = b"".join(field(1, name) for name in feeds) + field(2, fetch)
+    requests = [
+        (1, field(1, graph)),
+        (2, field(2, field(1, field(1, "more") + field(2, "NoOp")))),
+        (3, step + field(4, "more") + field(5, field(1, 3))),
+        (5, field(2, callable_options)),
+        (6, field(2, 1) + b"".join(field(3, x) for x in tensors.values())),
+        (7, field(2, 1)),
+        (4, b"".join(field(2, name) for name in feeds) + field(3, fetch)),
+        (11, step),
+    ]
+    return b"".join(field(*request) for request in requests)

@@ -104,6 +104,7 @@ def add_graphs():
         if number % 8 == 0 or graph.library.function:
             add("eager", protocols.eager_requests(graph, batch.feeds))
         if number % 32 == 0:
+            add("session", protocols.session_requests(graph, batch.feeds, batch.fetches[0][0]))
             add("graph", str(graph).encode())
         if number % 8 == 0:
             line = [

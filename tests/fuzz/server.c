@@ -67,8 +67,16 @@ bool rpc_still_wanted(const RpcCall *call, Error *error) {
            FAIL(error, ERROR_CANCELLED, "its time is up");
 }
 
+static void (*hear_reply)(const ProtobufCMessage *reply);
+
+void fuzz_hear_replies(void (*hear)(const ProtobufCMessage *reply)) {
+    hear_reply = hear;
+}
+
 // Both read all that would be sent, for the sanitizers to see.
 bool rpc_send(G_GNUC_UNUSED RpcCall *call, const void *body, RpcMessage *owner) {
+    if (hear_reply)
+        hear_reply(body);
     grpc_byte_buffer_destroy(rpc_pack(body, owner, &(Error){0}));
     return true;
 }
