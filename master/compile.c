@@ -120,5 +120,5 @@ bool compile_program(Program *program, const Target *target, const CompileObserv
                      Error *error) {
     return check_pins(program->main, target->workers, error) &&
            run_passes(preparing, program, target, observer, error) &&
-           hasten_and_finish(program, target, observer, error);
+           (target->is_frugal ? finish : hasten_and_finish)(program, target, observer, error);
 }

@@ -27,6 +27,7 @@ typedef struct {
 
     // For tests: makes the choices that collectives.h asks for, in place of the search.
     void (*choose)(Program *program);
+    bool is_frugal; // it spends no memory on speed
 } Target;
 
 // Either part may be NULL.

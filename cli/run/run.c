@@ -126,6 +126,8 @@ static bool fail_to_start(const Job *job, const Target *target, Error *error) {
 }
 
 static bool perform(const Options *options, Workers *workers, Error *error) {
+    // It may measure the cluster, which the job's reader would disturb.
+    Target target = job_target(options, workers_shape(workers), workers);
     Job job;
     Names notes = {0};
     if (!job_read(&job, options, workers, &notes, error) ||
@@ -134,7 +136,6 @@ static bool perform(const Options *options, Workers *workers, Error *error) {
     g_autoptr(Outputs) outputs = delivery_create(&job, options->trace, error);
     if (!outputs || !delivery_begin(&job, outputs, options->arena, error))
         return false;
-    Target target = job_target(options, workers_shape(workers), workers);
     g_autoptr(Session) session = session_create(workers, job.model, &target);
     session_seed(session, (uint64_t)options->job.seed);
     if (options->trace)

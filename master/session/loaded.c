@@ -1,5 +1,6 @@
 #include "master/session/loaded.h"
 
+#include "common/ir/rewrite.h"
 #include "master/optimise/optimise.h"
 #include "master/partition/solo.h"
 #include "master/session/claims.h"
@@ -69,21 +70,26 @@ static bool add_input(LoadedProgram *loaded, const Port *port, const Value *valu
     return true;
 }
 
-static bool compile_and_send(LoadedProgram *loaded, Program *program, Arena *arena, Error *error) {
+static bool has_recipes(const Program *program) {
+    for (int i = 0; i < program->inputs.count; i++)
+        if (program->inputs.at[i].recipe)
+            return true;
+    return false;
+}
+
+static bool compile_and_send(LoadedProgram *loaded, Program *program, const Target *target,
+                             Arena *arena, Error *error) {
     const Runtime *runtime = loaded->runtime;
-    if (!compile_program(program, &runtime->target, NULL, error) ||
+    if (!compile_program(program, target, NULL, error) ||
         !workers_load(runtime->workers, program, &loaded->handle, error))
         return false;
-    if (runs_solo(program, &runtime->target))
+    if (runs_solo(program, target))
         workers_allow_solo(runtime->workers, loaded->handle);
     const Region *main = program->main;
-    bool has_recipes = false;
-    for (int i = 0; i < program->inputs.count; i++) {
-        has_recipes |= program->inputs.at[i].recipe != NULL;
+    for (int i = 0; i < program->inputs.count; i++)
         if (!add_input(loaded, &program->inputs.at[i], main->parameters.at[i], arena, error))
             return false;
-    }
-    if (has_recipes) // they have left their ingredients and programs in the heap
+    if (has_recipes(program)) // they have left their ingredients and programs in the heap
         workers_trim(runtime->workers);
     for (int i = 0; i < program->outputs.count; i++) {
         Slot slot = slot_for(arena, &program->outputs.at[i], main->results.at[i]);
@@ -94,18 +100,40 @@ static bool compile_and_send(LoadedProgram *loaded, Program *program, Arena *are
     return true;
 }
 
+static Compiled *compile_for(const Runtime *runtime, Program *program, const Target *target,
+                             Fingerprint key, Error *error) {
+    Compiled *compiled = g_rc_box_new(Compiled);
+    *compiled = (Compiled){arena_create(), runtime->workers, runtime->compiled, key, {runtime}};
+    if (compile_and_send(&compiled->common, program, target, compiled->arena, error))
+        return compiled;
+    compiled_release(compiled);
+    return NULL;
+}
+
+// Weights that are rearranged for speed need more than the plan shows: their ingredients for a
+// while, and room beside another program's plain ones.
+static Compiled *compile_to_fit(const Runtime *runtime, Program *program, Fingerprint key,
+                                Error *error) {
+    Target target = runtime->target;
+    g_autoptr(Program) plain = target.memory_limit > 0 ? program_copy(program) : NULL;
+    Compiled *compiled = compile_for(runtime, program, &target, key, error);
+    if (compiled || !plain || error->code != ERROR_EXHAUSTED || !has_recipes(program))
+        return compiled;
+    program_take_over(program, g_steal_pointer(&plain));
+    target.is_frugal = true;
+    return compile_for(runtime, program, &target, key, error);
+}
+
 // A copy of what is common, with slots of its own.
 static LoadedProgram *find_or_compile(const Runtime *runtime, Program *program, Arena *arena,
                                       Error *error) {
     Fingerprint key = program_fingerprint(program);
     Compiled *compiled = g_hash_table_lookup(runtime->compiled, key.text);
     bool reused = compiled != NULL;
-    compiled = reused ? g_rc_box_acquire(compiled) : g_rc_box_new(Compiled);
-    if (!reused)
-        *compiled = (Compiled){arena_create(), runtime->workers, runtime->compiled, key, {runtime}};
-    arena_adopt(arena, compiled, compiled_release);
-    if (!reused && !compile_and_send(&compiled->common, program, compiled->arena, error))
+    compiled = reused ? g_rc_box_acquire(compiled) : compile_to_fit(runtime, program, key, error);
+    if (!compiled)
         return NULL;
+    arena_adopt(arena, compiled, compiled_release);
     g_hash_table_insert(runtime->compiled, compiled->key.text, compiled);
 
     LoadedProgram *loaded = arena_copy(arena, &compiled->common, sizeof *loaded);

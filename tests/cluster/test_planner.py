@@ -137,6 +137,16 @@ def test_speed_gives_way_to_the_memory_limit(shoal):
     np.testing.assert_array_equal(y, tf.nn.conv2d(x, taps, 1, "SAME"))
 
 
+@pytest.mark.parametrize(("rows", "flags"), [(5, []), (620, ["--batch", 300])])
+def test_strips_give_way_to_the_memory_limit(shoal, rows, flags):
+    """The weights take 100 MiB, and one of them in strips would take 10 more."""
+    save_layers(shoal.folder / "model", 10, 1620)
+    x = np.random.default_rng(0).integers(0, 99, (rows, 1620)).astype(np.float32)
+    limit = "112M" if flags else "106M"
+    [y] = shoal.run("model", {"x": x}, ["y"], "--memory-limit", limit, "--threads", 1, *flags)
+    np.testing.assert_array_equal(y, np.roll(x, 10, 1) + 10)
+
+
 @pytest.mark.parametrize("flags", [[], ["--reproducible"]])
 def test_a_transposed_factor_is_stored_again_only_if_there_is_room(shoal, flags):
     with tf.Graph().as_default() as graph:

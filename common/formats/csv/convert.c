@@ -258,5 +258,8 @@ bool convert_rows(Bytes text, bool ends_file, const Heading *heading, const CsvR
         if (!add_destinations(&converter, i))
             return false;
     *lines = all_lines;
-    return take_rows(&converter, ends_file, lines);
+    const char *strings = converter.next_string;
+    bool ok = take_rows(&converter, ends_file, lines);
+    block->is_mostly_text = strings && (size_t)(converter.next_string - strings) > text.length / 2;
+    return ok;
 }

@@ -30,8 +30,9 @@ const char *csv_name(Arena *arena, const CsvReader *reader, int selection, int c
 typedef struct {
     Arena *arena; // the receiver's to free
     int64_t rows;
-    void **data;      // for each selection, row-major; strings are Bytes
-    int64_t position; // how far into the file they reach, in bytes
+    void **data;         // for each selection, row-major; strings are Bytes
+    int64_t position;    // how far into the file they reach, in bytes
+    bool is_mostly_text; // so keeping all of it for its strings' sake wastes little
 } RowBlock;
 
 // At the end, the block has no arena.

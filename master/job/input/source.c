@@ -66,7 +66,23 @@ Names source_column_names(const Source *source, int input, Arena *arena) {
     return stream_column_names(source->stream_of[input], source->selection_of[input], arena);
 }
 
-// The first `rows` that wait in the input's stream. Strings' text stays in its blocks.
+// Makes the text of some of a block's strings last as long as the arena.
+static bool keep_text(RowBlock *block, Bytes *strings, int64_t count, Arena *arena, Error *error) {
+    if (block->is_mostly_text) {
+        block_share(block, arena);
+        return true;
+    }
+    size_t bytes = 0;
+    for (int64_t i = 0; i < count; i++)
+        bytes += strings[i].length;
+    char *text = memory_allocate((int64_t)bytes, error);
+    arena_adopt(arena, text, free);
+    for (int64_t i = 0; text && i < count; text += strings[i++].length)
+        strings[i] = (Bytes){text, bytes_put(text, strings[i])};
+    return text != NULL;
+}
+
+// The first `rows` that wait in the input's stream.
 static void *copy_rows(const Source *source, int input, int64_t rows, Arena *arena, Error *error) {
     const Stream *stream = source->stream_of[input];
     DType dtype = source->dataset->inputs.at[input].dtype;
@@ -82,10 +98,11 @@ static void *copy_rows(const Source *source, int input, int64_t rows, Arena *are
         RowBlock *block = link->data;
         const char *from = block->data[source->selection_of[input]];
         int64_t count = MIN(left, block->rows - first);
-        next = mempcpy(next, from + first * row_bytes, (size_t)(count * row_bytes));
+        memcpy(next, from + first * row_bytes, (size_t)(count * row_bytes));
+        if (dtype == DTYPE_NONE && !keep_text(block, (Bytes *)next, count * elements, arena, error))
+            return NULL;
+        next += count * row_bytes;
         left -= count;
-        if (dtype == DTYPE_NONE)
-            block_share(block, arena);
     }
     return room;
 }
