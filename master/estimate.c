@@ -19,7 +19,7 @@ enum {
     NODE_BYTES = 1900,
     KERNEL_BYTES = 5 << 10,
     TRANSFER_BYTES = 7 << 10,
-    MOST_GAP_BYTES = 400 << 10,
+    MOST_GAP_BYTES = 640 << 10,
 };
 
 typedef struct {
@@ -139,7 +139,9 @@ Estimate estimate_program(const Program *compiled, const Target *target, Estimat
 typedef struct {
     double own_bytes;       // buckets, and the buffers of small transfers
     double largest_message; // the room that a transfer takes to receive parts, or to pack rows
-    double all_messages;
+    double lent_bytes;      // of the shared buffer, since no transfer was last under way
+    double most_lent_bytes;
+    GHashTable *borrowers; // the collectives whose results nothing has read yet
 } Extras;
 
 static double message_bytes(const Value *from, const Value *to, int workers) {
@@ -164,12 +166,18 @@ static void add_transfer(Extras *extras, const Node *collective, int i, int work
         return;
     }
     extras->largest_message = MAX(extras->largest_message, bytes);
-    extras->all_messages += bytes;
+    extras->lent_bytes += bytes;
+    extras->most_lent_bytes = MAX(extras->most_lent_bytes, extras->lent_bytes);
+    g_hash_table_add(extras->borrowers, (void *)collective);
 }
 
 static void add_extras(Extras *extras, const Program *program, const Region *region) {
     for (int n = 0; n < region->nodes.count; n++) {
         const Node *node = region->nodes.at[n];
+        for (int i = 0; extras->lent_bytes > 0 && i < node->operands.count; i++)
+            if (g_hash_table_remove(extras->borrowers, node->operands.at[i]->node) &&
+                g_hash_table_size(extras->borrowers) == 0)
+                extras->lent_bytes = 0;
         for (int i = 0; node->primitive->class == CLASS_COLLECTIVE && i < node->results.count; i++)
             add_transfer(extras, node, i, program->workers);
         for (int r = 0; node->primitive != &prim_fusion && r < node->regions.count; r++)
@@ -178,7 +186,8 @@ static void add_extras(Extras *extras, const Program *program, const Region *reg
 }
 
 static int64_t extra_bytes(const Extras *extras) {
-    double messages = MAX(extras->largest_message, MIN(extras->all_messages, SHARED_MESSAGE_BYTES));
+    double messages =
+        MAX(extras->largest_message, MIN(extras->most_lent_bytes, SHARED_MESSAGE_BYTES));
     return (int64_t)MIN(extras->own_bytes + messages, MAX_TENSOR_BYTES);
 }
 
@@ -197,13 +206,14 @@ static int64_t code_bytes(const Region *region) {
 
 Footprint program_footprint(const Program *compiled, const Target *target) {
     const Region *main = compiled->main;
-    Extras extras = {0};
+    g_autoptr(GHashTable) borrowers = g_hash_table_new(NULL, NULL);
+    Extras extras = {.borrowers = borrowers};
     add_extras(&extras, compiled, main);
     int64_t code = code_bytes(main);
     Footprint footprint = {.working_bytes = compiled->private_bytes + compiled->window_bytes +
                                             compiled->block_bytes * target->threads +
                                             extra_bytes(&extras),
-                           .other_bytes = code + MIN(code / 2, MOST_GAP_BYTES)};
+                           .other_bytes = code + MIN(code * 3 / 4, MOST_GAP_BYTES)};
     for (int i = 0; i < main->parameters.count + main->results.count; i++) {
         int output = i - main->parameters.count;
         const Value *value = output < 0 ? main->parameters.at[i] : main->results.at[output];

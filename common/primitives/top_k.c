@@ -2,6 +2,7 @@
 
 #include "common/primitives/describe.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,11 +77,14 @@ static bool evaluate_top_k(const Node *node, const Tensor *const *operands, Tens
     return sorted != NULL;
 }
 
-// One vectorised pass, and scalar work for the elements that enter the list.
+// One vectorised pass. Each row also has its floor to find, and scalar work for its list.
 static double work_of_top_k(const Node *node) {
-    double elements = (double)dims_product(operand_type(node, 0).shape);
-    double entries = (double)dims_product(node_result(node)->type.shape) / RANKED_FIELDS;
-    return elements / 2 + (dtype_bytes(operand_type(node, 0).dtype) == 4 ? 8000 : 12000) * entries;
+    Type x = operand_type(node, 0);
+    double width = (double)x.shape.at[x.shape.rank - 1];
+    double rows = (double)dims_product(dims_slice(x.shape, 0, x.shape.rank - 1));
+    double count = (double)node->attributes->count;
+    double each_entry = (dtype_bytes(x.dtype) == 4 ? 4000 : 8000) + 800 * log2(1 + count);
+    return rows * (width / 2 + 14 * MIN(width, 4096) + each_entry * count);
 }
 
 const Primitive prim_top_k = {NAMED(top_k),       .class = CLASS_ROUTINE, .arity = 1,

@@ -114,6 +114,10 @@ void work_add_arithmetic(Work *work, const Node *node, const DimRule *rule, Spli
             own +=
                 COMBINING_INSTRUCTIONS * (double)dims_product(rule->extents) * share / (double)row;
     }
+    // Workers that share a row divide its sweep, but each makes a whole list.
+    if (node->primitive->class == CLASS_ROUTINE && rule->combiners[0] == COMBINE_TOP_K &&
+        split_mesh_axis(split, last - 2) >= 0)
+        own = MAX(own, node_work(node, rule) - (double)dims_product(operand_type(node, 0).shape));
     if (node->primitive->class == CLASS_ROUTINE && !is_product(node))
         work->later_instructions += own;
     else
