@@ -14,6 +14,7 @@ bool gauge_rates(Workers *workers, const Target *target, Rates *rates, bool *was
 Rates kept_rates(const Target *target);
 bool keep_rates(const Target *target, Rates rates, Error *error); // in place of any others
 
-// The kept rates, rounded coarsely and with caution, if they can matter to the target's plans; otherwise all 0. If
-// none are kept and there are `workers`, it first measures and keeps them, if it can.
+// The kept rates, rounded coarsely and with caution, if they can matter to the target's plans;
+// otherwise all 0. If none are kept and there are `workers`, it first measures and keeps them, if
+// it can.
 Rates rates_to_plan_by(Workers *workers, const Target *target);

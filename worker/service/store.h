@@ -62,8 +62,8 @@ Shard *shard_create(Store *store, Type type, Layout layout, Error *error);
 void shard_free(Store *store, Shard *shard);
 void store_keep(Store *store, Handle handle, Shard *shard);
 
-// Fresh pages cost more than a light step, so a dropped result's memory is kept for the next step's.
-// This lets it go, as anything does that would need more memory.
+// Fresh pages cost more than a light step, so a dropped result's memory is kept for the next
+// step's. This lets it go, as anything does that would need more memory.
 void store_release_retired(Store *store);
 
 // The shard's own bytes, which must lie in the host's memory. They stay as they are until `arena`
