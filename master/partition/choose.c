@@ -132,12 +132,14 @@ static int first_mesh(const Search *search, Meshes meshes) {
     return at;
 }
 
-static Outcome search_two_axes(Search *search, Meshes meshes) {
+static Outcome search_two_axes(Search *search, Meshes meshes, Outcome flat) {
     int first = first_mesh(search, meshes);
     Outcome best = search_mesh(search, meshes.at[first], NULL, INFINITY);
     for (int step = -1; step <= 1 && best.columns == meshes.at[first]; step += 2) {
         for (int at = first + step; at >= 0 && at < meshes.count; at += step) {
-            Outcome next = search_mesh(search, meshes.at[at], best.choices, time_to_beat(best));
+            // A plan that gains nothing by its second axis would only lead to itself again.
+            const Choice *start = is_better(best, flat, WORTHWHILE) ? best.choices : NULL;
+            Outcome next = search_mesh(search, meshes.at[at], start, time_to_beat(best));
             if (!is_better(next, best, 1))
                 break;
             best = next;
@@ -163,7 +165,7 @@ static Outcome search_all(Search *search) {
     if (is_ideal || meshes.count == 0 || target->split == SPLIT_ALWAYS)
         return spend_spare_memory(search, flat);
     ledger_cancel_rent(search->ledger);
-    Outcome other = spend_spare_memory(search, search_two_axes(search, meshes));
+    Outcome other = spend_spare_memory(search, search_two_axes(search, meshes, flat));
     if (!is_better(other, flat, OUT_OF_REACH))
         flat = spend_spare_memory(search, flat);
     return is_better(other, flat, WORTHWHILE) ? other : flat;

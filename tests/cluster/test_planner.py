@@ -20,16 +20,17 @@ from support.transformer import giant_step
 MIB, GIB = 1 << 20, 1 << 30
 
 
-def test_seven_billion_parameters_on_1024_workers(shoal):
-    graph, flags = giant_step(48, "8G")
+@pytest.mark.parametrize(("workers", "limit"), [(1024, 8), (512, 16)])
+def test_seven_billion_parameters_on_many_workers(shoal, workers, limit):
+    graph, flags = giant_step(48, f"{limit}G", workers)
     plan = shoal.plan(graph, {}, ["loss"], *flags)
     held = [port for port in plan["inputs"] if not re.search("Adam|power", port["name"])]
     parameters = sum(port["bytes"] for port in held if port["kind"] == "variable") / 4
     assert 7e9 < parameters < 7.2e9
-    assert len(plan["mesh"]) == 2 and plan["peak_bytes_per_worker"] <= 8 * GIB
+    assert len(plan["mesh"]) == 2 and plan["peak_bytes_per_worker"] <= limit * GIB
     # Each token costs a multiplication and an addition for each parameter, forwards and twice back.
-    ideal = 6 * parameters * 256 * 512 / 1024 / 1.2e11
-    assert ideal * 0.95 < plan["predicted_step_seconds"] < ideal * 1.4
+    ideal = 6 * parameters * 256 * 512 / workers / 1.2e11
+    assert ideal * 0.95 < plan["predicted_step_seconds"] < ideal * 1.25
 
 
 def test_the_plan_says_when_one_worker_is_alone(shoal):

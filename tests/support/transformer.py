@@ -62,8 +62,8 @@ def training_graph(layers, width, heads, sequences, length, vocabulary):
     return graph
 
 
-def giant_step(layers, memory_limit):
-    """With 48 layers it has 7 billion parameters. Also gives `plan`'s flags for 1,024 workers."""
+def giant_step(layers, memory_limit, workers=1024):
+    """With 48 layers it has 7 billion parameters. Also gives `plan`'s flags."""
     graph = training_graph(layers, 3456, heads=32, sequences=256, length=512, vocabulary=32000)
     flags = ["--shape", "tokens=256x512", "--shape", "labels=131072", "--init", "init"]
-    return graph, [*flags, "--target", "train", "-n", 1024, "--memory-limit", memory_limit]
+    return graph, [*flags, "--target", "train", "-n", workers, "--memory-limit", memory_limit]
