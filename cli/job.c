@@ -146,7 +146,8 @@ Target job_target(const Options *options, ClusterShape cluster, Workers *workers
                      .reproducible = options->reproducible,
                      .workers_per_host = cluster.workers_per_host,
                      .memory_limit = cluster.memory_limit,
-                     .device = options->worker.device};
+                     .device = options->worker.device,
+                     .multiplies_pairs = cluster.multiplies_pairs};
     Rates assumed = assumed_rates(target.device);
     bool measures = lacks_a_rate(rates_or(options->rates, assumed)) && !cluster.crowded &&
                     g_strcmp0(g_getenv("SHOAL_MEASURE"), "0") != 0;

@@ -41,8 +41,10 @@ static const Pass preparing[] = {
 // These buy speed with memory.
 static const Pass hastening[] = {
     {"winograd", use_winograd, NULL, 1U << DEVICE_CPU, true},
+    {"widen-thin", widen_thin_convolutions, NULL, 1U << DEVICE_CPU, true},
     {"loop-products", NULL, move_products_out_of_loops, 1U << DEVICE_CPU, true},
     {"loop-weights", NULL, pack_weights_of_loops, 1U << DEVICE_CPU, true},
+    {"pair-products", NULL, pair_products, 1U << DEVICE_CPU, true},
     {"pack-weights", NULL, pack_constant_weights, 1U << DEVICE_CPU, true},
     {"turn-factors", NULL, turn_left_factors, 1U << DEVICE_CPU},
     {0},

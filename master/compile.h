@@ -24,6 +24,7 @@ typedef struct {
     int64_t memory_limit; // for each worker; 0 for none
     Rates rates;          // those that are 0 are taken to be typical
     DeviceKind device;
+    bool multiplies_pairs; // of bfloat16, as fast as single float32
 
     // For tests: makes the choices that collectives.h asks for, in place of the search.
     void (*choose)(Program *program);

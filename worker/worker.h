@@ -21,11 +21,12 @@ typedef struct {
 
 typedef struct {
     int workers;
-    int threads;          // the fewest that any worker has
-    int64_t window_bytes; // the least that any worker has
-    int workers_per_host; // that share memory; 1 unless each host has a run of so many ranks
-    int64_t memory_limit; // the least that any worker has
-    bool crowded;         // some host has more threads than processors
+    int threads;           // the fewest that any worker has
+    int64_t window_bytes;  // the least that any worker has
+    int workers_per_host;  // that share memory; 1 unless each host has a run of so many ranks
+    int64_t memory_limit;  // the least that any worker has
+    bool crowded;          // some host has more threads than processors
+    bool multiplies_pairs; // every processor does, of bfloat16, as fast as single float32
 } ClusterShape;
 
 // The rank that mpirun or srun gave this process, or -1 if neither started it. Starts nothing.

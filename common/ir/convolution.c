@@ -1,5 +1,6 @@
 #include "common/ir/convolution.h"
 
+#include "common/ir/matrices.h"
 #include "common/ir/phases.h"
 
 // ---- The input's gradient. See phases.h. ----
@@ -96,10 +97,50 @@ Value *build_input_gradient(Builder *b, Convolution c, Value *filter, Value *dy)
     return build_merge_phases(b, phased, &c.sliding);
 }
 
+// ---- Thin groups ----
+
+bool has_thin_groups(int64_t groups, int64_t outputs) {
+    return outputs > 1 && outputs <= 4 && groups >= 4 * outputs;
+}
+
+Value *build_groups_last(Builder *b, Value *x, int64_t groups) {
+    Dims shape = dims_slice(shape_of(x), 0, rank_of(x) - 1);
+    int64_t each = extent_of(x, -1) / groups;
+    if (each == 1)
+        return build_reshape(b, x, dims_join(shape, DIMS(1, groups)));
+    x = build_reshape(b, x, dims_join(shape, DIMS(groups, each)));
+    return build_unary(b, &prim_copy, build_matrix_transpose(b, x));
+}
+
+Value *build_group_windows(Builder *b, Value *x, const Sliding *sliding, int64_t groups) {
+    int n = sliding->window.rank;
+    int64_t each = extent_of(x, -1) / groups;
+    x = build_reshape(b, build_groups_last(b, x, groups), shape_of(x));
+    x = build_move_axis(b, build_windows(b, x, build_like(b, x, 0), sliding), n + 1, 2 * n + 1);
+    return build_reshape(b, x,
+                         dims_join(dims_slice(shape_of(x), 0, 2 * n + 1), DIMS(each, groups)));
+}
+
 // ---- The filter's gradient ----
+
+// A sum over the first axes of [N, output..., W..., C, O, G].
+static Value *filter_gradient_across_groups(Builder *b, const Convolution *c, Value *x, Value *dy) {
+    Dims place_axes = dims_sequence(0, c->axes + 1);
+    Value *windows = build_group_windows(b, x, &c->sliding, c->groups);
+    int output_axis = rank_of(windows) - 1;
+    Dims shape =
+        dims_join(dims_slice(shape_of(windows), 0, output_axis), DIMS(c->outputs, c->groups));
+    windows = build_broadcast(b, windows, shape,
+                              dims_without(dims_sequence(0, shape.rank), DIMS(output_axis)));
+    dy = build_broadcast(b, build_groups_last(b, dy, c->groups), shape,
+                         dims_join(place_axes, DIMS(output_axis, output_axis + 1)));
+    return build_matrix_transpose(b, build_sum(b, build_multiply(b, windows, dy), place_axes));
+}
 
 // A sum over the first axes of [N, output..., W..., C, G, O].
 Value *build_filter_gradient(Builder *b, const Convolution *c, Value *x, Value *dy) {
+    if (has_thin_groups(c->groups, c->outputs))
+        return filter_gradient_across_groups(b, c, x, dy);
     int n = c->axes;
     Dims places = dims_slice(c->output.shape, 0, n + 1), place_axes = dims_sequence(0, n + 1);
     Value *windows = build_windows(b, x, build_like(b, x, 0), &c->sliding);

@@ -263,13 +263,22 @@ const Term *term_load(Kernel *k, DType dtype, int buffer, Affine address, const 
     return share(k, &term);
 }
 
-const Term *term_accumulate(Kernel *k, Combiner combiner, const Term *x, const Term *factor) {
+static const Term *accumulation(Kernel *k, DType dtype, Combiner combiner, const Term *x,
+                                const Term *factor) {
     Term term;
-    blank(&term, TERM_ACCUMULATE, x->dtype);
+    blank(&term, TERM_ACCUMULATE, dtype);
     term.combiner = combiner;
     term.operands[0] = x;
     term.operands[1] = factor;
     return share(k, &term);
+}
+
+const Term *term_accumulate(Kernel *k, Combiner combiner, const Term *x, const Term *factor) {
+    return accumulation(k, x->dtype, combiner, x, factor);
+}
+
+const Term *term_sum_pairs(Kernel *k, const Term *x, const Term *factor) {
+    return accumulation(k, DTYPE_F32, COMBINE_SUM, x, factor);
 }
 
 Affine affine_loop(int loop) {

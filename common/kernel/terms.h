@@ -101,6 +101,13 @@ const Term *term_load(Kernel *k, DType dtype, int buffer, Affine address, const 
 // `factor` may be NULL. Otherwise the combiner is the sum, and what is added is x * factor.
 const Term *term_accumulate(Kernel *k, Combiner combiner, const Term *x, const Term *factor);
 
+// A float32 sum of products, whose factors are uint32 that each hold two bfloat16.
+const Term *term_sum_pairs(Kernel *k, const Term *x, const Term *factor);
+
+static inline bool term_sums_pairs(const Term *accumulation) {
+    return accumulation->dtype != accumulation->operands[0]->dtype;
+}
+
 Affine affine_loop(int loop);
 Affine affine_of_term(Kernel *k, const Term *integer);
 Affine affine_scale(Kernel *k, Affine affine, int64_t factor, int64_t addend);

@@ -85,9 +85,11 @@
     X(reinterpret) /* (x) {dtype} of another size: a last axis is added or consumed */
 
 #define COMBINING_PRIMITIVES(X)                                                                    \
-    X(reduce)       /* (x) {axes ascending, combiner} */                                           \
-    X(sum_products) /* (x, y) {axes}: the sum of x * y, by fused multiply-adds */                  \
-    X(scan)         /* (x) {axis, combiner, reverse}: inclusive */                                 \
+    X(reduce) /* (x) {axes ascending, combiner} */                                                 \
+    /* (x, y) {axes, dtype}: the sum of x * y, by fused multiply-adds. With the dtype bfloat16, */ \
+    /* each uint32 holds two of those, and adds two products to a float32 */                       \
+    X(sum_products)                                                                                \
+    X(scan) /* (x) {axis, combiner, reverse}: inclusive */                                         \
     /* (updates, index...) {shape, combiner}: combines updates[i, ...] into the result's */        \
     /* [index0[i], index1[i], ..., ...], which starts as the identity. Indices out of range */     \
     /* are dropped. The updates' shape is I + shape[n:]. */                                        \

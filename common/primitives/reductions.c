@@ -5,6 +5,10 @@ static Combiner combiner_of(const Node *node) {
     return node->primitive == &prim_sum_products ? COMBINE_SUM : node->attributes->combiner;
 }
 
+static bool takes_pairs(const Node *node) {
+    return node->primitive == &prim_sum_products && node->attributes->dtype != DTYPE_NONE;
+}
+
 static unsigned axes_mask(Dims axes) {
     unsigned mask = 0;
     for (int i = 0; i < axes.rank; i++)
@@ -19,7 +23,11 @@ static bool infer_reduce(const Node *node, Type *results, Error *error) {
     if (axes.rank == 0 || !axes_ascend(axes, results[0].shape.rank))
         return refuse(node, error, "%s are not its axes in order", dims_text(axes).text);
     results[0].shape = dims_without(results[0].shape, axes);
-    return true;
+    if (!takes_pairs(node))
+        return true;
+    results[0].dtype = DTYPE_F32;
+    return (node->attributes->dtype == DTYPE_BF16 && operand_type(node, 0).dtype == DTYPE_U32) ||
+           refuse(node, error, "pairs must be of bfloat16, in uint32");
 }
 
 static void relate_reduce(const Node *node, DimRule *rule) {
@@ -39,10 +47,19 @@ static DType accumulated_dtype(DType dtype) {
     return dtype_is(dtype, KIND_FLOAT) ? DTYPE_F64 : dtype;
 }
 
+static Scalar multiply_pairs(Scalar x, Scalar y) {
+    double sum = 0;
+    for (int shift = 0; shift <= 16; shift += 16) {
+        uint16_t halves[] = {(uint16_t)(x.bits >> shift), (uint16_t)(y.bits >> shift)};
+        sum += scalar_load(DTYPE_BF16, &halves[0]).real * scalar_load(DTYPE_BF16, &halves[1]).real;
+    }
+    return (Scalar){.real = sum};
+}
+
 static bool evaluate_reduce(const Node *node, const Tensor *const *operands, Tensor *const *results,
                             Error *error G_GNUC_UNUSED) {
     Type x = operands[0]->type;
-    DType dtype = accumulated_dtype(x.dtype);
+    DType dtype = accumulated_dtype(results[0]->type.dtype);
     Dims axes = node->attributes->axes;
     Dims strides = dims_strides(x.shape);
     Dims kept_strides = dims_without(strides, axes);
@@ -59,7 +76,9 @@ static bool evaluate_reduce(const Node *node, const Tensor *const *operands, Ten
             for (int i = 0; i < index.rank; i++)
                 offset += index.at[i] * strides.at[axes.at[i]];
             pair[1] = tensor_get(operands[0], offset);
-            if (node->operands.count == 2)
+            if (takes_pairs(node))
+                pair[1] = multiply_pairs(pair[1], tensor_get(operands[1], offset));
+            else if (node->operands.count == 2)
                 pair[1] = prim_multiply.compute(
                     dtype, (Scalar[]){pair[1], tensor_get(operands[1], offset)});
             pair[0] = combiner_primitive(combiner_of(node))->compute(dtype, pair);
@@ -75,7 +94,8 @@ static const Term *accumulate_reduce(Elements *elements, const Node *node, int b
     const Term *x = element_of(elements, node->operands.at[0], &point);
     const Term *factor =
         node->operands.count == 2 ? element_of(elements, node->operands.at[1], &point) : NULL;
-    const Term *total = term_accumulate(k, combiner_of(node), x, factor);
+    const Term *total = takes_pairs(node) ? term_sum_pairs(k, x, factor)
+                                          : term_accumulate(k, combiner_of(node), x, factor);
     if (node->attributes->in_order)
         k->ordered |= k->accumulating;
     Index kept = index_of_loops(k, k->accumulating);

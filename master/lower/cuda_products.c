@@ -1,7 +1,7 @@
 // Which products go to cuBLAS and cuDNN, and in what form.
 #include "common/ir/compose.h"
-#include "common/ir/evaluate.h"
 #include "common/ir/rewrite.h"
+#include "master/lower/halves.h"
 #include "master/lower/libraries.h"
 #include "master/lower/lower.h"
 #include "master/optimise/constants.h"
@@ -12,8 +12,6 @@ enum {
     FEW_MULTIPLICATIONS = 1 << 18,
     FEW_ROWS_OR_COLUMNS = 4,
     SHALLOW = 8,
-
-    MOST_MOVEMENTS = 8, // between a 16-bit value and the product that reads it
 };
 
 // Both libraries count in 32 bits: cuBLAS along each axis, and cuDNN all of a tensor.
@@ -76,57 +74,6 @@ static void find_rounded(const Region *region, const int *uses, DType *rounded) 
         DType dtype = converts ? result->type.dtype : rounded[result->id];
         rounded[node->operands.at[0]->id] = is_16_bit_float(dtype) ? dtype : DTYPE_NONE;
     }
-}
-
-// What is made of a constant is worked out now, and not in each step.
-static Value *folded_if(bool is_constant, Builder *b, Value *value) {
-    const Tensor *tensor = is_constant && !b->failed ? value_constant(b->program, value) : NULL;
-    return tensor ? build_constant(b, tensor) : value;
-}
-
-static bool holds_exactly(DType dtype, const Tensor *tensor) {
-    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
-        Scalar element = tensor_get(tensor, i);
-        if (scalar_round(dtype, element).real != element.real)
-            return false;
-    }
-    return true;
-}
-
-// The float32 value in `dtype`, if it was widened from that and then only moved; else NULL.
-static Value *narrowed(Builder *b, Value *value, DType dtype, int depth) {
-    const Node *node = value->node;
-    const Tensor *tensor = stored_tensor(value);
-    if (tensor)
-        return holds_exactly(dtype, tensor) ? folded_if(true, b, build_convert(b, value, dtype))
-                                            : NULL;
-    if (!node || depth == MOST_MOVEMENTS)
-        return NULL;
-    const Primitive *primitive = node->primitive;
-    if (primitive == &prim_convert)
-        return operand_type(node, 0).dtype == dtype ? node->operands.at[0] : NULL;
-    if (primitive != &prim_reshape && primitive != &prim_transpose && primitive != &prim_slice &&
-        primitive != &prim_broadcast && primitive != &prim_pad && primitive != &prim_window)
-        return NULL;
-    Value *operands[2];
-    for (int i = 0; i < node->operands.count; i++) {
-        operands[i] = narrowed(b, node->operands.at[i], dtype, depth + 1);
-        if (!operands[i])
-            return NULL;
-    }
-    return build(b, primitive, node->attributes, (Values){operands, node->operands.count});
-}
-
-// Narrows both factors, or neither.
-static bool narrow_factors(Builder *b, Value *factors[2], DType dtype) {
-    int first = stored_tensor(factors[0]) != NULL; // a constant takes long to look at
-    Value *one = narrowed(b, factors[first], dtype, 0);
-    Value *other = one ? narrowed(b, factors[!first], dtype, 0) : NULL;
-    if (other) {
-        factors[first] = one;
-        factors[!first] = other;
-    }
-    return other != NULL;
 }
 
 static Value *shape_dot(Builder *b, const Node *node) {
@@ -197,7 +144,7 @@ static bool shape_node(Builder *b, Node *node, void *context) {
     DType dtype = node->primitive == &prim_convert ? node_result(node)->type.dtype : DTYPE_NONE;
     return is_16_bit_float(dtype) && operand_type(node, 0).dtype == DTYPE_F32 &&
            !stored_tensor(node->operands.at[0]) &&
-           replace_with(node, narrowed(b, node->operands.at[0], dtype, 0));
+           replace_with(node, narrowed(b, node->operands.at[0], dtype));
 }
 
 bool shape_cuda_products(Program *program, const Target *target, Error *error) {

@@ -8,6 +8,13 @@
 // changes rounding, as docs/numerics.md says.
 bool use_winograd(Program *program, Error *error);
 
+// Fills the vectors of convolutions that have few outputs in each group, with other taps or other
+// groups. It changes the order of their sums.
+bool widen_thin_convolutions(Program *program, Error *error);
+
+// Has products of bfloat16 take two elements at a time, if the target's processors can.
+bool pair_products(Program *program, const Target *target, Error *error);
+
 // Spells out the factors, triangular systems and selections that the device has no routine for, and
 // those that are too large for one thread.
 bool expand_routines(Program *program, const Target *target, Error *error);

@@ -3,6 +3,7 @@
 #include "common/base/numbers.h"
 #include "common/primitives/primitives.h"
 #include "master/partition/cost.h"
+#include "master/schedule/overlap.h"
 
 static const double KERNEL_CALL_SECONDS = 1.5e-7;
 static const double DISPATCH_SECONDS = 2e-6;
@@ -47,8 +48,20 @@ typedef struct {
 } Survey;
 
 static bool is_made_inside(const Survey *s, const Value *value) {
-    const Group *maker = group_making(s->grouping, value);
+    const Group *maker =
+        group_making(s->grouping, s->course->is_final ? behind_views(value) : value);
     return maker && (maker == s->a || maker == s->b);
+}
+
+static bool is_read_outside(const Survey *s, const Value *value) {
+    if (read_outside(s->grouping, value, s->a, s->b))
+        return true;
+    const Nodes *readers = &s->grouping->readers[value->id].nodes;
+    for (int i = 0; s->course->is_final && i < readers->count; i++)
+        if (readers->at[i]->primitive->class == CLASS_VIEW &&
+            is_read_outside(s, node_result(readers->at[i])))
+            return true;
+    return false;
 }
 
 // As a loop does with a list: the rest of the value is as large as the node's work.
@@ -110,8 +123,7 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     double run = (double)dims_product(dims_slice(shape, axis, shape.rank)) / load->units;
     bool strided = dims_product(dims_slice(shape, 0, axis)) > 1;
     load->short_block_seconds += arithmetic * VECTOR_LANES / MAX(run, 1);
-    bool outside =
-        is_result ? read_outside(s->grouping, value, s->a, s->b) : !is_made_inside(s, value);
+    bool outside = is_result ? is_read_outside(s, value) : !is_made_inside(s, value);
     if (outside && g_hash_table_add(s->counted, (void *)value)) {
         // Another node wrote it, or will read it, and so the caches hold at least that much more.
         double seconds = bytes * byte_seconds(2 * bytes);

@@ -14,6 +14,9 @@ typedef struct {
     LIST(Strand) strands;
     int64_t units;  // divides every label's extent
     bool is_shared; // its values pass between threads whether or not it is divided among them
+    // Nothing more will join. Until then a view at the group's edge is priced as if its other side
+    // had joined too, since that can happen only by way of the view.
+    bool is_final;
 } Course;
 
 typedef struct {

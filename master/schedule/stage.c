@@ -169,9 +169,25 @@ static void join_operands(Stager *stager, const Node *node, const Node *latest) 
     }
 }
 
-static Node *outline_stage(void *context, const Group *group) {
-    const Stager *stager = context;
+static const Courses *final_courses(Stager *stager, const Group *group) {
     const Courses *courses = group->state;
+    bool has_view = false;
+    for (int m = 0; m < group->members.count; m++)
+        has_view |= group->members.at[m]->primitive->class == CLASS_VIEW;
+    if (!courses || !has_view)
+        return courses;
+    Courses *final = ARENA_NEW(stager->grouping.arena, Courses);
+    for (int i = 0; i < courses->courses.count; i++) {
+        Course course = courses->courses.at[i];
+        course.is_final = true;
+        add_course(stager, final, course, group, NULL);
+    }
+    return final;
+}
+
+static Node *outline_stage(void *context, const Group *group) {
+    Stager *stager = context;
+    const Courses *courses = final_courses(stager, group);
     if (!courses || courses->blocking.blocks == 1)
         return NULL;
     const Course *course = &courses->courses.at[courses->best];

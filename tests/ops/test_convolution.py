@@ -80,6 +80,14 @@ test_plane = agreement(
     by_sums(small(1, 9, 8, 4, dtype=float), small(3, 2, 2, 6, dtype=float), (2, 1), UNEVEN, (2, 3)),
 )
 
+test_many_small_groups = agreement(
+    *(
+        by_sums(small(2, 7, 6, groups * inputs), small(3, 2, inputs, groups * outputs), *sliding)
+        for groups, inputs, outputs in [(32, 4, 4), (19, 3, 2), (17, 1, 3), (16, 9, 4)]
+        for sliding in [((1, 1), UNEVEN), ((2, 3), UNEVEN), ((1, 1), UNEVEN, (2, 3))]
+    )
+)
+
 test_transposed = agreement(
     *(
         case(with_gradients(tf.nn.conv2d_transpose), small(2, 3, 4, 5), small(k, k, 2, 5), *rest)

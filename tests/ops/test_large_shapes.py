@@ -1,6 +1,7 @@
 """Shapes that are large enough for libraries, panels, shuffles and filters to take over. Floats
 hold small integers, so that sums are exact in any order."""
 
+import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
@@ -29,6 +30,34 @@ test_products = agreement(
     product(3, 301, 517, transpose_b=True),
     case(tf.matmul, whole(3, 41, 300), whole(3, 300, 333)),
     case(lambda x: tf.matmul(x, CONSTANT_WEIGHTS), whole(150, 9001)),
+)
+
+
+def halves(a, b, transposes=(False, False), is_constant=False, dtype=ml_dtypes.bfloat16):
+    """A product of bfloat16, which TensorFlow's CPU kernel does not round to nearest."""
+    factors = [whole(*shape, dtype=ml_dtypes.bfloat16) for shape in (a, b)]
+    exact = factors[0].astype(float) @ factors[1].astype(float)
+    x, w = (f.swapaxes(-1, -2).copy() if t else f for f, t in zip(factors, transposes, strict=True))
+
+    def multiply(x, w=w):
+        return tf.cast(tf.matmul(x, w, *transposes), dtype)
+
+    test = case(multiply, x) if is_constant else case(multiply, x, w)
+    return test.gives(exact.astype(ml_dtypes.bfloat16).astype(dtype)).within(0)
+
+
+test_products_of_bfloat16 = agreement(
+    *(
+        halves((37, depth), (depth, 83), (a, b))
+        for depth in (64, 301)
+        for a in (False, True)
+        for b in (False, True)
+    ),
+    halves((131, 9001), (9001, 77)),
+    halves((3, 20, 33), (3, 33, 17)),
+    halves((2, 3, 20, 33), (3, 33, 17)),
+    halves((1, 301), (301, 77), is_constant=True),
+    halves((9, 301), (301, 77), (False, True), is_constant=True, dtype=np.float64),
 )
 
 test_panels_of_a_divided_depth = agreement(product(25, 4000, 80))
@@ -155,6 +184,44 @@ test_depthwise_convolutions_of_colours = agreement(
         whole(3, 3, 3, 1),
     ),
     case(lambda x, w: tf.nn.conv2d(x, w, [2, 1], "SAME"), whole(2, 21, 9, 3), whole(3, 2, 1, 3)),
+)
+
+
+test_convolutions_with_few_outputs = agreement(
+    *(
+        case(
+            with_gradients(tf.nn.conv2d),
+            whole(2, 14, 11, depth),
+            whole(*taps, depth, outputs),
+            strides,
+            padding,
+        )
+        for taps, depth, outputs in [
+            ((3, 3), 24, 3),
+            ((5, 4), 32, 6),
+            ((3, 5), 70, 1),
+            ((3, 3), 3, 40),
+        ]
+        for strides, padding in [
+            (1, "SAME"),
+            ([2, 1], "VALID"),
+            (1, [[0, 0], [0, 5], [6, 1], [0, 0]]),
+        ]
+    ),
+    case(
+        lambda x, w: tf.raw_ops.Conv2D(
+            input=x, filter=w, strides=[1] * 4, padding="SAME", dilations=[1, 2, 3, 1]
+        ),
+        whole(1, 14, 11, 64),
+        whole(3, 3, 64, 2),
+    ),
+    case(tf.nn.conv1d, whole(3, 50, 40), whole(7, 40, 2), 1, "SAME"),
+    case(tf.nn.conv3d, whole(1, 5, 6, 7, 64), whole(3, 3, 3, 64, 1), [1] * 5, "SAME"),
+    case(
+        lambda x, w: finite_parts(tf.nn.conv2d(x, w, 1, "SAME")),
+        spoiled(whole(2, 14, 10, 33)),
+        whole(3, 3, 33, 3),
+    ),
 )
 
 

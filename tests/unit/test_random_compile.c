@@ -3,6 +3,7 @@
 #include "common/ir/text.h"
 #include "common/ir/verify.h"
 #include "master/compile.h"
+#include "tests/unit/support/passes.h"
 #include "tests/unit/support/random/random_program.h"
 #include "tests/unit/support/suite.h"
 
@@ -52,7 +53,29 @@ START_TEST(pinning_keeps_the_meaning) {
 }
 END_TEST
 
+// Random programs' products are too small for this.
+START_TEST(pairing_keeps_the_meaning) {
+    const char *lines = "%x = input feed \"x\" : bfloat16[9,35]; %a = convert %x dtype=float32;"
+                        "%w = input feed \"w\" : bfloat16[35,17]; %b = convert %w dtype=float32;"
+                        "%y = dot %a %b";
+    g_autoptr(Arena) arena = arena_create();
+    g_autoptr(Program) plain = parse_lines("", lines);
+    g_autoptr(Program) paired = parse_lines("", lines);
+    Bindings inputs = bind_small_integers(arena, plain);
+    Target target = {.workers = 1, .threads = 1, .multiplies_pairs = true};
+    Tensors expected = {0}, actual = {0};
+    Error error;
+    ASSERT_OK(evaluate_program(arena, plain, &inputs, &expected, &error) &&
+                  run_compiled(&target, paired, &inputs, arena, &actual, &error) &&
+                  tensors_agree(actual.at[0], expected.at[0], 0, &error),
+              error);
+    g_autofree char *text = program_to_text(paired);
+    ck_assert_ptr_nonnull(strstr(text, "uint32[9,18,17]"));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, compiling_keeps_the_meaning, 0, G_N_ELEMENTS(targets));
+    tcase_add_test(tests, pairing_keeps_the_meaning);
     tcase_add_test(tests, pinning_keeps_the_meaning);
 }

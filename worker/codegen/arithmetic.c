@@ -315,8 +315,24 @@ LLVMValueRef code_convert(const Code *code, LLVMValueRef x, DType from, DType to
     return code_apply(code, &prim_convert, dtype_widened(from), to, &x);
 }
 
+// The float32 of the bfloat16 that starts at this bit of each uint32.
+static LLVMValueRef half_of_pair(const Code *code, LLVMValueRef pairs, uint64_t bit) {
+    int lanes = code_lanes(pairs);
+    LLVMValueRef half = LLVMBuildLShr(
+        code->builder, pairs, code_constant(code, DTYPE_U32, (Scalar){.bits = bit}, lanes), "");
+    half = LLVMBuildTrunc(code->builder, half, code_type(code, DTYPE_BF16, lanes), "");
+    return code_convert(code, half, DTYPE_BF16, DTYPE_F32);
+}
+
 LLVMValueRef code_accumulate(const Code *code, const Term *term, LLVMValueRef total, LLVMValueRef x,
                              LLVMValueRef factor) {
+    if (term_sums_pairs(term)) {
+        for (int bit = 16; bit >= 0; bit -= 16)
+            total = code_apply(code, &prim_fma, DTYPE_F32, DTYPE_F32,
+                               (LLVMValueRef[]){half_of_pair(code, x, (uint64_t)bit),
+                                                half_of_pair(code, factor, (uint64_t)bit), total});
+        return total;
+    }
     if (factor && is_float(term->dtype))
         return code_apply(code, &prim_fma, term->dtype, term->dtype,
                           (LLVMValueRef[]){x, factor, total});

@@ -5,6 +5,7 @@
 #include "common/base/memory.h"
 #include "common/formats/saved_tensor.h"
 #include "common/ir/text.h"
+#include "worker/codegen/cpu/machine.h"
 #include "worker/collectives/watchdog.h"
 #include "worker/cpu/cores.h"
 #include "worker/service/observe.h"
@@ -87,6 +88,7 @@ Workers *workers_start(const WorkerOptions *options, Error *error) {
         .workers_per_host = cluster_workers_per_host(cluster),
         .memory_limit = cluster_minimum(cluster, workers->store->memory_limit),
         .crowded = !cluster_minimum(cluster, !cluster_is_crowded(cluster)),
+        .multiplies_pairs = cluster_minimum(cluster, host_machine()->multiplies_pairs),
     };
     workers->shape = on_device(options->device, workers->shape);
     return workers;
@@ -114,6 +116,7 @@ ClusterShape workers_expected_shape(const WorkerOptions *options, int count, int
         .memory_limit = options->memory_limit > 0 ? options->memory_limit
                                                   : cores_memory_share(&cores, per_host, per_host),
         .crowded = cores_are_crowded(&cores, per_host * threads),
+        .multiplies_pairs = host_machine()->multiplies_pairs,
     };
     return on_device(options->device, shape);
 }

@@ -2,7 +2,8 @@
 #include "worker/codegen/cpu/emitter.h"
 
 enum {
-    MOST_INTERLEAVED = 4
+    MOST_INTERLEAVED = 4,
+    PAIRED_LANES = 16,
 };
 
 static unsigned accumulator_loops(const Kernel *k, const Term *term) {
@@ -30,13 +31,24 @@ static void emit_stores(Emitter *e, bool inner) {
     }
 }
 
+// By AVX-512's instruction, which takes a whole register.
+static LLVMValueRef add_pairs(Emitter *e, LLVMValueRef total, LLVMValueRef x, LLVMValueRef factor) {
+    LLVMTypeRef halves = LLVMVectorType(LLVMBFloatTypeInContext(e->code.context), 2 * PAIRED_LANES);
+    LLVMValueRef arguments[] = {total, LLVMBuildBitCast(e->builder, x, halves, ""),
+                                LLVMBuildBitCast(e->builder, factor, halves, "")};
+    return code_call(&e->code, "llvm.x86.avx512bf16.dpbf16ps.512", NULL, 0, arguments, 3);
+}
+
 static void accumulate(Emitter *e, Accumulator *a) {
     const Term *term = a->term;
     int lanes = code_lanes(a->value);
     LLVMValueRef x = emit_spread(e, term->operands[0], a->point, lanes);
     LLVMValueRef factor =
         term->operands[1] ? emit_spread(e, term->operands[1], a->point, lanes) : NULL;
-    LLVMValueRef next = code_accumulate(&e->code, term, a->value, x, factor);
+    LLVMValueRef next =
+        term_sums_pairs(term) && lanes == PAIRED_LANES && host_machine()->multiplies_pairs
+            ? add_pairs(e, a->value, x, factor)
+            : code_accumulate(&e->code, term, a->value, x, factor);
     if (has_loop(e->kernel->accumulating, e->nest->vector_loop) && mask_at(e, a->point))
         next = LLVMBuildSelect(e->builder, mask_at(e, a->point), next, a->value, "");
     a->value = next;

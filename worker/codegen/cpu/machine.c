@@ -3,7 +3,6 @@
 #include <glib.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
-#include <stdbool.h>
 #include <string.h>
 
 static void *detect_machine(void *unused G_GNUC_UNUSED) {
@@ -25,6 +24,9 @@ static void *detect_machine(void *unused G_GNUC_UNUSED) {
         machine.vector_bytes = 64;
     if (machine.vector_bytes == 64 || strstr(machine.features, "+neon"))
         machine.vector_registers = 32;
+    // Only AMD's, which have SSE4a, have been seen to gain by it.
+    machine.multiplies_pairs =
+        strstr(machine.features, "+avx512bf16") && strstr(machine.features, "+sse4a");
     return &machine;
 }
 
