@@ -116,9 +116,9 @@ static bool gather(Connection *connection, const Shoal__Call *call) {
     return true;
 }
 
-// With the wire held. The calls go as one message, which `last` ends unless it is NULL. Returns
-// false, with no error, if that is dropped.
-static bool send_gathered(Connection *connection, const Shoal__Call *last, Error *error) {
+// With the wire held. The calls become the message `sent`, which `last` ends unless it is NULL.
+// Returns false, with no error, if that is dropped.
+static bool seal_gathered(Connection *connection, const Shoal__Call *last, Error *error) {
     error->code = ERROR_NONE;
     if (!connection->stream || !rpc_stream_drain(connection->stream, error))
         return false;
@@ -130,8 +130,12 @@ static bool send_gathered(Connection *connection, const Shoal__Call *last, Error
         connection->outbox = spare;
     }
     pthread_mutex_unlock(&connection->lock);
-    return goes && rpc_stream_send(connection->stream, connection->sent->data,
-                                   connection->sent->len, error);
+    return goes;
+}
+
+static bool send_sealed(const Connection *connection, Error *error) {
+    return rpc_stream_send(connection->stream, connection->sent->data, connection->sent->len,
+                           error);
 }
 
 void connection_post(Connection *connection, const char *caller, const Shoal__Call *call) {
@@ -142,7 +146,7 @@ void connection_post(Connection *connection, const char *caller, const Shoal__Ca
         return;
     Error error;
     pthread_mutex_lock(&connection->wire);
-    if (!send_gathered(connection, NULL, &error) && error.code)
+    if (!(seal_gathered(connection, NULL, &error) && send_sealed(connection, &error)) && error.code)
         connection_lose(connection, caller, &error);
     pthread_mutex_unlock(&connection->wire);
 }
@@ -170,13 +174,16 @@ static bool download(RpcStream *stream, Bulk bulk, Error *error) {
 }
 
 // The reply says what the server's error now is, if any. Returns NULL if there is one.
-static RpcMessage *take_reply(Connection *connection, Error *error) {
-    g_autoptr(RpcMessage) raw = rpc_stream_receive(connection->stream, error);
+static RpcMessage *ask_sealed(Connection *connection, Error *error) {
+    g_autoptr(RpcMessage) raw =
+        rpc_stream_ask(connection->stream, connection->sent->data, connection->sent->len, error);
     g_autoptr(RpcMessage) message =
         raw ? rpc_unpack(raw->body, &shoal__reply__descriptor, error) : NULL;
     if (!message)
         return NULL;
     const Shoal__Reply *reply = message->body;
+    if (*reply->shortcut)
+        rpc_stream_join_shortcut(connection->stream, reply->shortcut);
     pthread_mutex_lock(&connection->lock);
     if (reply->code && !connection->is_lost) {
         error_set(&connection->failure, (ErrorCode)reply->code, "%s", reply->text);
@@ -193,11 +200,13 @@ bool connection_exchange(Connection *connection, const Shoal__Call *call, Bulk b
     Error error;
     g_autoptr(RpcMessage) message = NULL;
     pthread_mutex_lock(&connection->wire);
-    bool ok = send_gathered(connection, call, &error) &&
-              (!bulk.upload || upload(connection->stream, bulk, &error));
+    bool ok = seal_gathered(connection, call, &error);
     if (ok && call->wants_reply) {
-        message = take_reply(connection, &error);
+        message = ask_sealed(connection, &error);
         ok = message && (!bulk.download || download(connection->stream, bulk, &error));
+    } else if (ok) {
+        ok = send_sealed(connection, &error) &&
+             (!bulk.upload || upload(connection->stream, bulk, &error));
     }
     if (!ok && error.code)
         connection_lose(connection, call->caller, &error);

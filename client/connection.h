@@ -51,7 +51,7 @@ char *connection_failure(Connection *connection, bool *was_reported);
 // Gathers the call with others. It is dropped after a failure, as the server would drop it.
 void connection_post(Connection *connection, const char *caller, const Shoal__Call *call);
 
-// The large contents of a tensor. At most one pointer is set.
+// The large contents of a tensor. At most one pointer is set, and an upload has no reply.
 typedef struct {
     const void *upload;
     void *download;

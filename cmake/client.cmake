@@ -10,7 +10,8 @@ include(${CMAKE_CURRENT_LIST_DIR}/protos.cmake)
 
 file(GLOB library_sources CONFIGURE_DEPENDS client/*.c)
 foreach(name base/arena base/data_root base/error base/memory formats/protobuf formats/whole_file
-             rpc/call rpc/client rpc/message rpc/stream rpc/transport tensor/dtype tensor/shape)
+             rpc/call rpc/client rpc/message rpc/shortcut rpc/stream rpc/transport
+             tensor/dtype tensor/shape)
   list(APPEND library_sources ${PROJECT_SOURCE_DIR}/common/${name}.c)
 endforeach()
 file(RELATIVE_PATH library_to_programs ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})

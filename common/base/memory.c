@@ -12,7 +12,10 @@ enum {
 };
 
 int64_t memory_of_machine(void) {
-    return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    static _Atomic int64_t known; // asking is a system call
+    if (known == 0)
+        known = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    return known;
 }
 
 void *memory_allocate(int64_t bytes, Error *error) {

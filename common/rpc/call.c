@@ -1,3 +1,4 @@
+#include "common/rpc/shortcut.h"
 #include "common/rpc/transport.h"
 
 #include <stdatomic.h>
@@ -30,6 +31,9 @@ struct RpcCall {
     int waiting_requests;
     size_t waiting_bytes;
     bool paused;
+    bool has_ended;             // the stream of requests
+    uint64_t received_requests; // by the stream itself
+    Shortcut *shortcut;         // or NULL
 };
 
 RpcCall *rpc_call_retain(RpcCall *call) {
@@ -40,6 +44,7 @@ static void clear_call(void *data) {
     RpcCall *call = data;
     g_queue_clear_full(&call->outbox, (GDestroyNotify)grpc_byte_buffer_destroy);
     grpc_slice_unref(call->status);
+    g_clear_pointer(&call->shortcut, shortcut_free);
     grpc_call_unref(call->handle);
     g_mutex_clear(&call->lock);
 }
@@ -105,6 +110,10 @@ static void post(RpcCall *call, grpc_byte_buffer *buffer) {
     }
     call->facts.sent_bytes += (int64_t)grpc_byte_buffer_length(buffer);
     call->finished = !is_stream(call);
+    if (call->shortcut && shortcut_answer(call->shortcut, buffer)) {
+        grpc_byte_buffer_destroy(buffer);
+        return;
+    }
     g_queue_push_tail(&call->outbox, buffer);
     send_next(call);
 }
@@ -167,19 +176,71 @@ static void receive(RpcCall *call) {
     start(call, &op, 1, &call->on_received);
 }
 
-// Counts a request in or out of those that wait, and reads on if there is room. Returns whether
-// the call is still open.
-static bool count_waiting(RpcCall *call, const RpcMessage *request, bool arriving) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&call->lock);
-    call->waiting_requests += arriving ? 1 : -1;
-    call->waiting_bytes += arriving ? request->wire_bytes : -request->wire_bytes;
-    call->paused |= arriving && is_stream(call);
+// With the lock held.
+static void read_on_if_room(RpcCall *call) {
     if (call->paused && call->waiting_requests < MOST_WAITING_REQUESTS &&
         call->waiting_bytes < MOST_WAITING_BYTES) {
         call->paused = false;
         receive(call);
     }
+}
+
+// With the lock held.
+static void count_in(RpcCall *call, const RpcMessage *request) {
+    call->facts.received_bytes += (int64_t)request->wire_bytes;
+    call->waiting_requests++;
+    call->waiting_bytes += request->wire_bytes;
+    if (call->shortcut) // the client has joined by now, if it can
+        shortcut_withdraw_invitation(call->shortcut);
+}
+
+static void note_received(RpcCall *call, const RpcMessage *request) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&call->lock);
+    count_in(call, request);
+    call->received_requests++;
+    call->paused = is_stream(call);
+    read_on_if_room(call);
+}
+
+// Returns whether the call is still open.
+static bool count_out(RpcCall *call, const RpcMessage *request) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&call->lock);
+    call->waiting_requests--;
+    call->waiting_bytes -= request->wire_bytes;
+    read_on_if_room(call);
     return !call->finished;
+}
+
+const char *rpc_offer_shortcut(RpcCall *call) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&call->lock);
+    if (!call->shortcut)
+        call->shortcut = shortcut_create();
+    return call->shortcut ? shortcut_invitation(call->shortcut) : "";
+}
+
+void rpc_watch_shortcut(RpcCall *call, bool is_watched) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&call->lock);
+    if (call->shortcut)
+        shortcut_set_watched(call->shortcut, is_watched);
+}
+
+bool rpc_poll_shortcut(RpcCall *call) {
+    g_mutex_lock(&call->lock);
+    bool may_take =
+        call->shortcut && call->waiting_requests == 0 && !call->finished && !call->has_ended;
+    RpcMessage *request = may_take ? shortcut_take(call->shortcut, call->received_requests) : NULL;
+    if (request) {
+        count_in(call, request);
+        // Under the lock, so that it cannot fall behind the stream's end.
+        call->hooks->defer(call->hooks->context, rpc_call_retain(call), request);
+    }
+    g_mutex_unlock(&call->lock);
+    return request != NULL;
+}
+
+static void note_end(RpcCall *call) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&call->lock);
+    call->has_ended = true;
 }
 
 void rpc_deliver(RpcCall *call, RpcMessage *request) {
@@ -188,8 +249,7 @@ void rpc_deliver(RpcCall *call, RpcMessage *request) {
     if (!request) {
         method->ended(call->state, call);
     } else {
-        if (count_waiting(call, request, false) &&
-            !method->handle(call->state, call, request, &error))
+        if (count_out(call, request) && !method->handle(call->state, call, request, &error))
             rpc_finish(call, &error);
         rpc_message_release(request);
     }
@@ -211,13 +271,14 @@ static void on_received(void *subject, bool ok) {
     RpcMessage *request = arrived ? read_request(call, &error) : NULL;
     g_clear_pointer(&call->incoming, grpc_byte_buffer_destroy);
     if (request) {
-        call->facts.received_bytes += (int64_t)request->wire_bytes;
-        count_waiting(call, request, true);
+        note_received(call, request);
     } else if (arrived || !is_stream(call)) {
         if (!arrived)
             error_set(&error, ERROR_INVALID, "%s got no request", method->name);
         rpc_finish(call, &error);
     }
+    if (!request)
+        note_end(call);
     if (request && method->intercept && method->intercept(call->state, call, request))
         g_clear_pointer(&request, rpc_message_release);
     if (!request && !is_stream(call))

@@ -47,6 +47,16 @@ void rpc_cancel(RpcCall *call, const char *reason);
 // Fails if the call was cancelled, its client has gone or its deadline has passed.
 bool rpc_still_wanted(const RpcCall *call, Error *error);
 
+// For a stream of raw messages; see shortcut.h. Gives the invitation, which lasts as long as the
+// call, or "" if there is no room for one.
+const char *rpc_offer_shortcut(RpcCall *call);
+
+// Says whether rpc_poll_shortcut will soon be called. Both may be given any call.
+void rpc_watch_shortcut(RpcCall *call, bool is_watched);
+
+// Whether a request has come that way. It is then deferred as any other is.
+bool rpc_poll_shortcut(RpcCall *call);
+
 typedef struct {
     const char *service;
     const RpcMethod *method;
@@ -68,7 +78,7 @@ void rpc_set_step(RpcCall *call, int64_t step);
 // Hands a request that RpcHooks.defer got to its method, and releases both it and the call.
 void rpc_deliver(RpcCall *call, RpcMessage *request);
 
-// All are called on the network's thread.
+// All are called on the network's thread, or by rpc_poll_shortcut, which holds the call's lock.
 typedef struct {
     void *context;
 

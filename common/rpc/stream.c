@@ -1,9 +1,11 @@
 #include "common/rpc/stream.h"
 
+#include "common/rpc/shortcut.h"
 #include "common/rpc/transport.h"
 #include "protos/grpc/health.pb-c.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 
 // A small step's answer comes sooner than a sleeping thread wakes. After a slower one the thread
 // sleeps at once, since the workers may want its core.
@@ -24,6 +26,10 @@ struct RpcStream {
     bool is_greeting, is_sending, is_receiving, is_open;
     bool is_broken; // one has failed, and the status will say why
     bool was_slow;  // the latest wait
+
+    Shortcut *shortcut; // or NULL
+    uint64_t sent_messages;
+    atomic_bool is_cancelled;
 
     grpc_metadata token;
     grpc_metadata_array headers, trailers;
@@ -69,6 +75,7 @@ static bool take_ready_event(RpcStream *stream) {
 }
 
 void rpc_stream_cancel(RpcStream *stream) {
+    stream->is_cancelled = true;
     grpc_call_cancel(stream->call, NULL);
 }
 
@@ -81,6 +88,7 @@ void rpc_stream_free(RpcStream *stream) {
     grpc_metadata_array_destroy(&stream->headers);
     grpc_metadata_array_destroy(&stream->trailers);
     grpc_slice_unref(stream->details);
+    g_clear_pointer(&stream->shortcut, shortcut_free);
     grpc_call_unref(stream->call);
     grpc_completion_queue_destroy(stream->queue);
     g_free(stream);
@@ -139,6 +147,7 @@ bool rpc_stream_send(RpcStream *stream, const void *data, size_t bytes, Error *e
     grpc_op op = {GRPC_OP_SEND_MESSAGE, GRPC_WRITE_THROUGH,
                   .data.send_message = {stream->outgoing}};
     start(stream, &op, 1, &stream->is_sending);
+    stream->sent_messages++;
     return true;
 }
 
@@ -151,4 +160,26 @@ RpcMessage *rpc_stream_receive(RpcStream *stream, Error *error) {
     stream->is_broken |= !stream->is_receiving && !stream->incoming;
     return rpc_stream_drain(stream, error) ? rpc_raw_message(g_steal_pointer(&stream->incoming))
                                            : NULL;
+}
+
+void rpc_stream_join_shortcut(RpcStream *stream, const char *invitation) {
+    if (!stream->shortcut)
+        stream->shortcut = shortcut_join(invitation);
+}
+
+RpcMessage *rpc_stream_ask(RpcStream *stream, const void *data, size_t bytes, Error *error) {
+    if (!rpc_stream_drain(stream, error))
+        return NULL;
+    Passage passage = {0};
+    int64_t deadline = g_get_monotonic_time() + WATCH_MICROSECONDS;
+    if (stream->shortcut && !stream->was_slow && !stream->is_cancelled)
+        passage = shortcut_ask(stream->shortcut, data, bytes, stream->sent_messages, deadline);
+    if (passage.answer)
+        return passage.answer;
+    stream->was_slow |= g_get_monotonic_time() >= deadline;
+    if (!passage.was_taken && !rpc_stream_send(stream, data, bytes, error))
+        return NULL;
+    RpcMessage *answer = rpc_stream_receive(stream, error);
+    stream->was_slow = g_get_monotonic_time() > deadline;
+    return answer;
 }

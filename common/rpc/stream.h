@@ -22,3 +22,9 @@ void rpc_stream_cancel(RpcStream *stream);
 bool rpc_stream_send(RpcStream *stream, const void *data, size_t bytes, Error *error);
 bool rpc_stream_drain(RpcStream *stream, Error *error);
 RpcMessage *rpc_stream_receive(RpcStream *stream, Error *error); // NULL on failure
+
+// Takes up a server's offer of a shortcut, if that can be done from here.
+void rpc_stream_join_shortcut(RpcStream *stream, const char *invitation);
+
+// Sends and then receives, by the shortcut where that is quicker. No other answer may be due.
+RpcMessage *rpc_stream_ask(RpcStream *stream, const void *data, size_t bytes, Error *error);

@@ -36,6 +36,7 @@ struct Server {
     Pauses pauses;
     const void *owner;     // see server_allow_pauses
     RpcCall *stream;       // whose request is being handled, or NULL
+    RpcCall *watched;      // whose shortcut is: that of the latest request, or NULL
     GHashTable *held_back; // from a stream whose handler has stood aside to a GQueue of its jobs
     int64_t turn_began;    // of the loop that runs, by coarse_time; 0 until it is first asked
     int64_t next_look;     // likewise: when to see whether others wait
@@ -276,7 +277,17 @@ static void deliver(Server *server, RpcCall *call, RpcMessage *request) {
     log_rpc(server, rpc_facts(held), event);
 }
 
+static void watch_shortcut(Server *server, RpcCall *call) {
+    g_autoptr(RpcCall) earlier = server->watched;
+    server->watched = call ? rpc_call_retain(call) : NULL;
+    if (earlier && earlier != call)
+        rpc_watch_shortcut(earlier, false);
+    if (call)
+        rpc_watch_shortcut(call, true);
+}
+
 static void perform(Server *server, Job *job) {
+    watch_shortcut(server, job->call);
     GQueue *held = g_hash_table_lookup(server->held_back, job->call);
     if (held) {
         g_queue_push_tail(held, job);
@@ -313,6 +324,10 @@ static void sweep(Server *server) {
             all_services[i]->sweep(server->services[i].state, connections);
 }
 
+static bool poll_shortcut(Server *server) {
+    return server->watched && rpc_poll_shortcut(server->watched);
+}
+
 // Reads the network itself for a moment, which saves two wake-ups for a client that waits for each
 // answer. All that has arrived is read, so that concurrent requests can share a batch.
 static void watch_network(Server *server) {
@@ -320,10 +335,13 @@ static void watch_network(Server *server) {
     for (int64_t end = g_get_monotonic_time() + WATCH_MICROSECONDS; g_get_monotonic_time() < end;) {
         if (poller_stand_in(poller))
             continue;
-        if (server_backlog(server) > 0)
+        if (server_backlog(server) > 0 || poll_shortcut(server))
             return;
         sched_yield(); // the client may share this core
+        if (poll_shortcut(server))
+            return;
     }
+    watch_shortcut(server, NULL);
     poller_stand_down(poller);
 }
 

@@ -12,6 +12,7 @@ import struct
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,8 +50,8 @@ def workers(c):
 
 
 def is_alive(pid):
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat") as stat:  # noqa: PTH123
-        return stat.read().rpartition(")")[2].split()[0] != "Z"
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     return False
 
 
@@ -125,6 +126,29 @@ def test_a_stopped_server_fails_within_the_timeout(shoal, uploads):
         taken = time.monotonic() - start
         server.process.send_signal(signal.SIGCONT)
         assert server.address in error and not closed and taken < 2
+
+
+def shortcuts(process="self"):
+    maps = Path(f"/proc/{process}/maps").read_text()
+    return set(re.findall(r"/memfd:([-0-9a-f]{36}) ", maps))
+
+
+def test_local_clients_share_memory_with_the_server_and_keep_their_order(shoal):
+    def count(step):
+        c = so.connect(server.address)
+        assert shortcuts() & shortcuts(server.process.pid)
+        x, total = put(c, np.float64(0)), 0
+        for additions in random.Random(step).choices([1, 2, 400], [20, 5, 1], k=300):
+            for _ in range(additions):
+                x = so.add(x, step)
+            total += additions * step
+            assert so.item(x) == total
+        assert so.close(c)
+
+    with serving(shoal) as server, concurrent.futures.ThreadPoolExecutor() as pool:
+        count(1)
+        list(pool.map(count, [2, 3, 4]))
+        wait_until(lambda: not shortcuts(server.process.pid))
 
 
 def test_a_long_step_outlasts_the_timeout_until_it_is_closed(shoal):

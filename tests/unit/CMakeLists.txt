@@ -12,5 +12,6 @@ foreach(source ${suites})
   target_link_libraries(${name} test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_link_libraries(test_shortcut shoal_rpc)
 
 add_subdirectory(mpi)

@@ -64,6 +64,9 @@ static void guest_free(Guest *guest) {
 }
 
 static bool greet(Errand *errand, Error *error) {
+    const Guest *guest = errand->guest;
+    if (!server_options(guest->server)->access.token) // so the client is this user's, on loopback
+        errand->reply.shortcut = (char *)rpc_offer_shortcut(guest->stream);
     return errand->call->number == SHOAL__CONSTANT__CONSTANT_VERSION ||
            FAIL(error, ERROR_PRECONDITION, "this libshoal cannot talk to Shoal " SHOAL_VERSION);
 }
