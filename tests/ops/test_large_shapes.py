@@ -266,6 +266,11 @@ test_movements = agreement(
     case(tf.math.floordiv, integers(999, low=-(2**31), high=2**31), integers(999, low=1, high=99)),
 )
 
+test_results_that_pass_the_caches = agreement(
+    case(lambda x: (x + 1, x > 0, tf.cast(x, tf.float64)[::-1]), whole(7_000_003)),
+    case(lambda x: (x * x[:, :1], tf.reduce_sum(x * x[:, :1], 1)), whole(2601, 2603)),
+)
+
 test_searches = agreement(
     *(case(tf.math.top_k, reals(3, 70_001), k) for k in (1, 20, 64, 100)),
     case(tf.math.top_k, whole(3, 5000), 10),

@@ -215,9 +215,11 @@ static void plan_reset(const Assembler *a, Compute *c, Task *task, int result) {
     }
 }
 
-static bool add_task(Assembler *a, Compute *c, const Node *node, Error *error) {
+static bool add_task(Assembler *a, Compute *c, const Region *stage, const Node *node,
+                     Error *error) {
     Job *job = job_create(a->arena, a->program, node, a->rank);
     job->kernels = a->executor->kernels;
+    job->region = stage;
     Task task = {routine_find(node->primitive), job,
                  .argument_count = node->operands.count + node->results.count};
     if (!task.routine)
@@ -243,16 +245,15 @@ static bool add_task(Assembler *a, Compute *c, const Node *node, Error *error) {
 Instruction *assemble_compute(Assembler *a, const Node *node, Error *error) {
     Compute *c = ARENA_NEW(a->arena, Compute);
     *c = (Compute){{run_compute}, cpu_of(a->executor), .parts_per_cell = 1};
-    Nodes nodes = {(Node **)&node, 1};
-    if (node->primitive == &prim_stage) {
-        nodes = node->regions.at[0]->nodes;
+    const Region *stage = node->primitive == &prim_stage ? node->regions.at[0] : NULL;
+    Nodes nodes = stage ? stage->nodes : (Nodes){(Node **)&node, 1};
+    if (stage)
         c->parts_per_cell = MAX(node->attributes->count, 1);
-    }
     for (int n = 0; n < nodes.count; n++) {
         const Node *member = nodes.at[n];
         bool runs =
             member->primitive->class != CLASS_VIEW && pin_admits(member->split.pin, a->rank);
-        if (runs && !add_task(a, c, member, error))
+        if (runs && !add_task(a, c, stage, member, error))
             return NULL;
     }
     if (c->tasks.count == 1)

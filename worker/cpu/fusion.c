@@ -2,6 +2,43 @@
 #include "worker/codegen/cpu/unroll.h"
 #include "worker/cpu/routine.h"
 
+enum {
+    MOST_CACHED_BYTES = 24 << 20 // of one result, on one worker
+};
+
+static bool is_read_in_stage(const Job *job, const Value *result) {
+    for (int n = 0; is_cut(job->node->block) && n < job->region->nodes.count; n++) {
+        const Node *node = job->region->nodes.at[n];
+        for (int i = 0; i < node->operands.count; i++)
+            if (node->operands.at[i] == result)
+                return true;
+    }
+    return false;
+}
+
+static bool overwrites_operand(const Node *node, const Value *result) {
+    for (int i = 0; i < node->operands.count; i++) {
+        Place place = node->operands.at[i]->place;
+        if (place.space == result->place.space && place.offset == result->place.offset)
+            return true;
+    }
+    return false;
+}
+
+// An ordinary store first reads the line that it writes to, which is wasted if no cache will hold
+// the result until it is wanted.
+static uint64_t choose_streamed(const Job *job, int64_t points) {
+    const Node *node = job->node;
+    uint64_t streamed = 0;
+    for (int i = 0; i < node->results.count && node->operands.count + i < MOST_STREAMED; i++) {
+        const Value *result = node->results.at[i];
+        if (points * dtype_bytes(result->type.dtype) > MOST_CACHED_BYTES &&
+            !overwrites_operand(node, result) && !is_read_in_stage(job, result))
+            streamed |= UINT64_C(1) << (node->operands.count + i);
+    }
+    return streamed;
+}
+
 static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
                            Error *error G_GNUC_UNUSED) {
     const Node *node = job->node;
@@ -11,6 +48,8 @@ static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
     for (int loop = 0; loop < spans.rank; loop++)
         spans.at[loop] = MIN(spans.at[loop], kernel->extents.at[loop]);
     Nest nest = nest_for(kernel, spans, host_machine());
+    if (!kernel->accumulating && nest.row_loop == NO_LOOP)
+        nest.streamed = choose_streamed(job, dims_product(spans) * job->part_count);
     prepared->state =
         (void *)kernel_cache_request(job->kernels, arena, cpu_kernel_source(kernel, &nest));
     prepared->scratch_bytes = nest_scratch_bytes(&nest);

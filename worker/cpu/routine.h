@@ -19,6 +19,7 @@ typedef struct {
     Range span; // of the block label, over all parts
 
     KernelCache *kernels;
+    const Region *region; // of its stage, if the node has blocks
 } Job;
 
 // The job of the given worker. It has no parts if that worker has nothing to do.

@@ -179,6 +179,7 @@ static void request_kernels(const Device *device, Arena *arena, const Program *p
         Job *job = routine_find(node->primitive) ? job_create(arena, program, node, 0) : NULL;
         if (job && job->part_count > 0) {
             job->kernels = kernels;
+            job->region = region;
             device->request_kernels(arena, job);
         }
     }

@@ -98,6 +98,8 @@ static LLVMModuleRef emit_kernel(LLVMContextRef context, const Kernel *kernel, c
     emit_ranges(&e);
     emit_locals(&e);
     emit_inside(&e, 0);
+    if (e.nest->streamed) // no later release would order such stores
+        LLVMBuildFence(code.builder, LLVMAtomicOrderingSequentiallyConsistent, false, "");
     LLVMBuildRetVoid(code.builder);
     LLVMDisposeBuilder(code.builder);
     return code.module;

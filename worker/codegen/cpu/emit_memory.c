@@ -3,6 +3,8 @@
 #include "common/base/numbers.h"
 #include "worker/codegen/cpu/emitter.h"
 
+#include <string.h>
+
 enum {
     PREFETCHED_TILES = 2
 };
@@ -282,6 +284,34 @@ static void write_interleaved(Emitter *e, const Store *place, Emitted *emitted, 
     write_lanes(e, &access, code_shuffle(&e->code, pairs[0], pairs[1], picks, access.lanes));
 }
 
+// The instruction needs an aligned address, and gains nothing by part of a cache line.
+static void write_past_caches(Emitter *e, const Access *access, LLVMValueRef x, unsigned bytes) {
+    LLVMBuilderRef b = e->builder;
+    LLVMContextRef context = e->code.context;
+    LLVMBasicBlockRef aligned = emit_block(e, "aligned");
+    LLVMBasicBlockRef unaligned = emit_block(e, "unaligned");
+    LLVMBasicBlockRef after = emit_block(e, "written");
+    LLVMValueRef address =
+        LLVMBuildPtrToInt(b, access->pointer, code_type(&e->code, DTYPE_I64, 1), "");
+    LLVMValueRef spare = LLVMBuildAnd(b, address, code_index(&e->code, bytes - 1), "");
+    LLVMBuildCondBr(b, LLVMBuildIsNull(b, spare, ""), aligned, unaligned);
+
+    LLVMPositionBuilderAtEnd(b, aligned);
+    write_lanes(e, access, x);
+    LLVMValueRef store = LLVMGetLastInstruction(aligned);
+    LLVMMetadataRef one =
+        LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(context), 1, false));
+    LLVMSetAlignment(store, bytes);
+    LLVMSetMetadata(store, LLVMGetMDKindIDInContext(context, "nontemporal", strlen("nontemporal")),
+                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, &one, 1)));
+    LLVMBuildBr(b, after);
+
+    LLVMPositionBuilderAtEnd(b, unaligned);
+    write_lanes(e, access, x);
+    LLVMBuildBr(b, after);
+    LLVMPositionBuilderAtEnd(b, after);
+}
+
 void emit_store(Emitter *e, int store, Point point) {
     const Store *place = &e->kernel->stores.at[store];
     Emitted *emitted = &e->emitted[e->kernel->terms.count + store];
@@ -296,5 +326,10 @@ void emit_store(Emitter *e, int store, Point point) {
     LLVMValueRef x = emit_spread(e, place->value, point, access.lanes);
     if (place->combiner != COMBINE_NONE)
         x = code_combine(&e->code, place->combiner, dtype, read_lanes(e, &access, dtype), x);
-    write_lanes(e, &access, x);
+    int bytes = access.lanes * dtype_bytes(access.dtype);
+    if (is_streamed(e->nest, place->buffer) && is_plain(&access) &&
+        bytes == host_machine()->vector_bytes)
+        write_past_caches(e, &access, x, (unsigned)bytes);
+    else
+        write_lanes(e, &access, x);
 }

@@ -7,6 +7,7 @@
 
 enum {
     MAX_TILE = 64, // rows times vectors
+    MOST_STREAMED = 64,
 };
 
 // A load that many rows share is first copied into a dense panel, a tile's width at a time. The
@@ -49,11 +50,16 @@ typedef struct {
     int64_t rolls_epilogue; // what follows the accumulation is a loop over the tile's rows
     int64_t prefetches;     // for the epilogue and the next tile
     Panel panel;
+    uint64_t streamed; // a bit for each buffer that is written past the caches; the caller's choice
 } Nest;
 
 // Drops the kernel's unused terms and merges its contiguous loops, and then schedules it. `spans`
 // gives each loop's usual number of iterations.
 Nest nest_for(Kernel *kernel, Dims spans, const Machine *machine);
+
+static inline bool is_streamed(const Nest *nest, int buffer) {
+    return buffer < MOST_STREAMED && nest->streamed >> buffer & 1;
+}
 
 // What a kernel needs of its thread's scratch space.
 int64_t nest_scratch_bytes(const Nest *nest);
