@@ -34,3 +34,9 @@ void *memory_allocate(int64_t bytes, Error *error) {
         madvise(data, (size_t)(bytes - bytes % HUGE_PAGE_BYTES), MADV_HUGEPAGE);
     return data;
 }
+
+void memory_discard(void *data, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), before = -(uintptr_t)data % page;
+    if (bytes >= before + page)
+        madvise((char *)data + before, (bytes - before) / page * page, MADV_DONTNEED);
+}

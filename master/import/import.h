@@ -114,6 +114,10 @@ typedef LIST(ImportRequest) ImportRequests;
 // What must run once, in this order, before anything else: a SavedModel's restore and init ops.
 ImportRequests model_setup(const Model *model);
 
+// Lets go of the constants that these fetches and targets do not need, such as the first values of
+// variables. No program may borrow from the model, and one that needs them will fail to import.
+void model_shed_constants(Model *model, Names needed);
+
 // A program that borrows from the model, specialised to the feeds' types. Feed and fetch ports
 // have the request's names, spelled as there, and the fetches come in its order. Only the nodes
 // that the fetches and targets need are looked at. If ops or dtypes are lacking among those, the

@@ -1,6 +1,7 @@
 // Reading a model's file.
 #include "master/import/model.h"
 
+#include "common/base/memory.h"
 #include "master/import/model_file.h"
 #include "master/import/saved_model.h"
 
@@ -41,6 +42,33 @@ Model *model_read(const char *path, Error *error) {
     else
         error_add_context(error, "%s", path);
     return model;
+}
+
+static void shed_constant(const GraphNode *node) {
+    const AttrValue *value = node_attribute(node, "value", TENSORFLOW__ATTR_VALUE__VALUE_TENSOR);
+    if (!value || value->tensor->tensor_content.len == 0)
+        return;
+    memory_discard(value->tensor->tensor_content.data, value->tensor->tensor_content.len);
+    value->tensor->dtype = TENSORFLOW__DATA_TYPE__DT_INVALID;
+}
+
+void model_shed_constants(Model *model, Names needed) {
+    const Graph *graph = &model->graph;
+    g_autoptr(Arena) arena = arena_create();
+    Error error;
+    Sources roots = {ARENA_ARRAY(arena, Source, needed.count), needed.count};
+    bool is_known = model->signatures.count == 0; // whose keys are not the graph's names
+    for (int i = 0; i < needed.count && is_known; i++)
+        is_known = graph_find(graph, needed.at[i], &roots.at[i], &error);
+    NodeIds order;
+    if (!is_known || !graph_order(arena, graph, roots, NULL, NULL, &order, &error))
+        return;
+    bool *is_needed = ARENA_ARRAY(arena, bool, graph->nodes.count);
+    for (int i = 0; i < order.count; i++)
+        is_needed[order.at[i]] = true;
+    for (int id = 0; id < graph->nodes.count; id++)
+        if (!is_needed[id])
+            shed_constant(&graph->nodes.at[id]);
 }
 
 void model_free(Model *model) {

@@ -5,7 +5,7 @@
 #include "master/job/validation.h"
 
 typedef struct {
-    const Model *model;
+    Model *model;
 
     // The model's setup, one for each --init, and last the step's. The inits and the step have the
     // first batch among their feeds.

@@ -76,6 +76,20 @@ static bool run_once(Session *session, const Request *request, Error *error) {
     return call && call_run(call, error);
 }
 
+// An initialiser's constants are a copy of the weights in its program, and another in the model.
+static void forget_initialisers(Runner *runner) {
+    const Job *job = runner->job;
+    const Names lists[] = {job_step(job)->fetches, job_step(job)->targets,
+                           job->validation.request.fetches};
+    Names needed = {0};
+    for (size_t list = 0; list < G_N_ELEMENTS(lists); list++)
+        for (int i = 0; i < lists[list].count; i++)
+            LIST_PUSH(runner->arena, &needed, lists[list].at[i]);
+    session_forget_programs(runner->session);
+    model_shed_constants(job->model, needed);
+    workers_trim(session_workers(runner->session));
+}
+
 static bool set_up(Runner *runner, Error *error) {
     const Job *job = runner->job;
     int restores = model_files(job->model).weights != NULL;
@@ -87,9 +101,8 @@ static bool set_up(Runner *runner, Error *error) {
     for (int i = restores; i < job->requests.count - 1; i++)
         if (!run_once(runner->session, &job->requests.at[i], error))
             return false;
-    // An initialiser's constants are a second copy of the weights.
-    if (job->requests.count - 1 > restores && session_forget_programs(runner->session))
-        workers_trim(session_workers(runner->session));
+    if (job->requests.count - 1 > restores)
+        forget_initialisers(runner);
     return true;
 }
 
@@ -120,6 +133,8 @@ Runner *runner_start(const Job *job, Session *session, Error *error) {
     if (!set_up(runner, error) || !(job->checkpoints ? runner_resume : look_ahead)(runner, error) ||
         (runner->next && !prepare(runner, runner->next, error)))
         return NULL;
+    if (job->steps != 1) // compiling has left much in the heap
+        workers_trim(session_workers(session));
     runner->saved_time = g_get_monotonic_time();
     return g_steal_pointer(&runner);
 }
