@@ -43,5 +43,8 @@ void buffers_merge(Buffers *buffers, const Value *a, const Value *b);
 // Merges the two buffers of each copy that is not needed.
 void coalesce_copies(Buffers *buffers);
 
+// Lets kernels and stages write their results over operands that nothing later reads.
+void overwrite_dying_operands(Buffers *buffers);
+
 // Merges the two buffers of each halo exchange whose shard can stay where it is.
 void nest_in_borders(Buffers *buffers);

@@ -1,8 +1,12 @@
-// A copy is not needed if its two buffers are never live together, except at a node that can
-// write its result over its operand.
+// Two buffers can be one if they are never live together, except at a node that can write its
+// result over its operand. That saves a copy between them, or else memory and its traffic.
 #include "common/ir/dim_rule.h"
 #include "common/primitives/primitives.h"
 #include "master/schedule/buffers.h"
+
+enum {
+    MOST_OVERWRITTEN_VALUES = 16, // of one buffer; comparing them takes quadratic time
+};
 
 static bool may_overwrite(Arena *arena, const Node *node, const Value *old, const Value *new);
 
@@ -12,10 +16,11 @@ static bool fusion_may_overwrite(Arena *arena, const Node *node, int operand, co
     Dims shape = new->type.shape;
     if (rule->combiners[new->index] != COMBINE_NONE)
         return false;
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.at[axis] > 1 &&
-            rule->operands[operand].at[axis] != rule->results[new->index].at[axis])
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int8_t label = rule->results[new->index].at[axis];
+        if (shape.at[axis] > 1 && (label == NO_LABEL || label != rule->operands[operand].at[axis]))
             return false;
+    }
     return true;
 }
 
@@ -106,5 +111,43 @@ void coalesce_copies(Buffers *buffers) {
         if (layout_equal(from->layout, to->layout) &&
             can_share(buffers, buffer_of(buffers, from), buffer_of(buffers, to)))
             buffers_merge(buffers, from, to);
+    }
+}
+
+// What other workers read, and what lies between borders, keeps its own buffer.
+static bool is_plain(const Buffers *buffers, const Value *value) {
+    const Buffer *buffer = buffer_of(buffers, value);
+    if (buffer->place.space != SPACE_NONE || buffer->reduced || buffer->gathered ||
+        buffer->values.count > MOST_OVERWRITTEN_VALUES)
+        return false;
+    for (int i = 0; i < buffer->values.count; i++)
+        if (layout_has_halo(buffer->values.at[i]->layout))
+            return false;
+    return true;
+}
+
+static void overwrite_an_operand(Buffers *buffers, const Value *result) {
+    const Node *node = result->node;
+    for (int i = 0; i < node->operands.count; i++) {
+        const Value *x = node->operands.at[i];
+        if (buffers->lives[x->id].last == buffers->lives[result->id].first &&
+            type_equal(x->type, result->type) && is_plain(buffers, x) &&
+            can_share(buffers, buffer_of(buffers, x), buffer_of(buffers, result))) {
+            buffers_merge(buffers, x, result);
+            return;
+        }
+    }
+}
+
+void overwrite_dying_operands(Buffers *buffers) {
+    for (int position = 0; position < buffers->timeline.count; position++) {
+        const Node *node = buffers->timeline.at[position];
+        if (!node || (node->primitive != &prim_fusion && node->primitive != &prim_stage))
+            continue;
+        for (int i = 0; i < node->results.count; i++) {
+            const Value *result = node->results.at[i];
+            if (is_plain(buffers, result))
+                overwrite_an_operand(buffers, result);
+        }
     }
 }

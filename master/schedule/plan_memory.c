@@ -1,4 +1,4 @@
-// Gives each buffer an offset in its space: the lowest that is free when its life starts.
+// Gives each buffer an offset in its space: the lowest that is free for its life.
 #include "common/base/memory.h"
 #include "common/base/numbers.h"
 #include "common/ir/dim_rule.h"
@@ -9,6 +9,7 @@
 enum {
     PAGE_BYTES = 4096,
     STAGGER_BYTES = 3 * MEMORY_ALIGNMENT, // keeps equal buffers from competing for cache sets
+    MOST_FITTED_BY_SIZE = 2048,           // which leaves fewer gaps, but takes quadratic time
 };
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     Life life;
     int64_t bytes;
     int64_t lead; // of those, before the values that have no borders
+    int64_t offset;
 } Request;
 
 static Request request_for(const Buffers *buffers, Buffer *buffer) {
@@ -43,34 +45,63 @@ static gint compare_starts(gconstpointer a, gconstpointer b) {
     return ((const Request *)a)->life.first - ((const Request *)b)->life.first;
 }
 
-// Places the requests that have no place yet and fit below `limit`. Returns the bytes used.
-static int64_t allocate(GArray *requests, Space space, int64_t limit) {
-    g_autoptr(GPtrArray) live = g_ptr_array_new(); // by offset
+static gint compare_sizes(gconstpointer a, gconstpointer b) {
+    int64_t first = ((const Request *)a)->bytes, second = ((const Request *)b)->bytes;
+    return (first < second) - (first > second);
+}
+
+static bool wants(const Request *request, Space space) {
+    const Buffer *buffer = request->buffer;
+    return buffer->place.space == SPACE_NONE &&
+           (space != SPACE_WINDOW || ((buffer->reduced || buffer->gathered) && request->bytes > 0));
+}
+
+// Gives each request in turn the lowest offset that is free for its life, or -1 if it would pass
+// the limit. Returns the bytes used.
+static int64_t fit_in_turn(GArray *requests, GCompareFunc order, Space space, int64_t limit) {
+    g_autoptr(GPtrArray) placed = g_ptr_array_new(); // by offset
     int64_t used = 0;
-    g_array_sort(requests, compare_starts);
+    g_array_sort(requests, order);
     for (guint r = 0; r < requests->len; r++) {
         Request *request = &g_array_index(requests, Request, r);
-        if (request->buffer->place.space != SPACE_NONE ||
-            (space == SPACE_WINDOW && !request->buffer->reduced && !request->buffer->gathered))
+        request->offset = -1;
+        if (!wants(request, space))
             continue;
         int64_t offset = 0;
-        guint at = 0;
-        while (at < live->len) {
-            const Request *other = live->pdata[at];
-            if (other->life.last < request->life.first) {
-                g_ptr_array_remove_index(live, at);
+        for (guint at = 0; at < placed->len; at++) {
+            const Request *other = placed->pdata[at];
+            bool has_ended = other->life.last < request->life.first;
+            if (has_ended && order == compare_starts)
+                g_ptr_array_remove_index(placed, at--);
+            if (has_ended || other->life.first > request->life.last)
                 continue;
-            }
-            if (other->buffer->place.offset - offset >= request->bytes)
+            if (other->offset - offset >= request->bytes)
                 break;
-            offset = other->buffer->place.offset + other->bytes;
-            at++;
+            offset = MAX(offset, other->offset + other->bytes);
         }
-        if (request->bytes > limit - offset || (space == SPACE_WINDOW && request->bytes == 0))
+        if (request->bytes > limit - offset)
             continue;
-        request->buffer->place = (Place){space, offset};
-        g_ptr_array_insert(live, (gint)at, request);
+        request->offset = offset;
+        guint at = placed->len;
+        while (at > 0 && ((const Request *)placed->pdata[at - 1])->offset > offset)
+            at--;
+        g_ptr_array_insert(placed, (gint)at, request);
         used = MAX(used, offset + request->bytes);
+    }
+    return used;
+}
+
+// Places the requests that have no place yet and fit below `limit`. Returns the bytes used.
+static int64_t allocate(GArray *requests, Space space, int64_t limit) {
+    int64_t used = fit_in_turn(requests, compare_starts, space, limit);
+    if (space != SPACE_WINDOW && requests->len <= MOST_FITTED_BY_SIZE) {
+        int64_t by_size = fit_in_turn(requests, compare_sizes, space, limit);
+        used = by_size < used ? by_size : fit_in_turn(requests, compare_starts, space, limit);
+    }
+    for (guint r = 0; r < requests->len; r++) {
+        const Request *request = &g_array_index(requests, Request, r);
+        if (request->offset >= 0)
+            request->buffer->place = (Place){space, request->offset};
     }
     return used;
 }
@@ -126,6 +157,7 @@ bool plan_memory(Program *program, const Target *target, Error *error) {
     coalesce_copies(buffers);
     if (target->device == DEVICE_CPU) // a GPU's buffers must all be aligned
         nest_in_borders(buffers);
+    overwrite_dying_operands(buffers);
     g_autoptr(GArray) requests = g_array_new(false, false, sizeof(Request));
     gather_requests(buffers, program->main, NULL, requests);
     program->window_bytes = allocate(requests, SPACE_WINDOW, target->window_bytes);

@@ -5,6 +5,10 @@
 #include "master/schedule/grouping.h"
 #include "master/schedule/overlap.h"
 
+enum {
+    MUCH_LARGER = 16
+};
+
 // Workers agree on errors at a loop or a branch too, and other requests may run there.
 static bool is_fence(const Node *node) {
     return node->primitive->class == CLASS_CONTROL || node_contains(node, &prim_check);
@@ -31,13 +35,25 @@ static void advance_index_checks(Arena *arena, Program *program) {
     place_in_order(program, main, wanted);
 }
 
+// As a bias's update does, which sums a layer's gradient.
+static bool keeps_much_alive(const Node *update, const Value *variable) {
+    for (int i = 0; i < update->operands.count; i++) {
+        const Value *x = behind_views(update->operands.at[i]);
+        if (x->node && x->node->primitive->class != CLASS_COLLECTIVE &&
+            type_bytes(x->type) / MUCH_LARGER >= type_bytes(variable->type))
+            return true;
+    }
+    return false;
+}
+
 // By node id. NULL if there are none.
-static bool *find_updating_products(Arena *arena, const Program *program) {
+static bool *find_pressing_updates(Arena *arena, const Program *program) {
     bool *updates = NULL;
     for (int i = 0; i < program->outputs.count; i++) {
-        const Node *node = behind_views(program->main->results.at[i])->node;
+        const Value *result = behind_views(program->main->results.at[i]);
+        const Node *node = result->node;
         if (program->outputs.at[i].kind != PORT_VARIABLE || !node || is_fence(node) ||
-            !is_product(node))
+            !(is_product(node) || keeps_much_alive(node, result)))
             continue;
         updates = updates ? updates : ARENA_ARRAY(arena, bool, program->node_count);
         updates[node->id] = true;
@@ -62,7 +78,7 @@ static gint compare_places(gconstpointer a, gconstpointer b, gpointer places) {
 
 void advance_updates(Program *program) {
     g_autoptr(Arena) arena = arena_create();
-    const bool *updates = find_updating_products(arena, program);
+    const bool *updates = find_pressing_updates(arena, program);
     if (!updates)
         return;
     advance_index_checks(arena, program);
