@@ -165,15 +165,26 @@ void add_reach(DimRule *rule, Reach reach) {
     LIST_PUSH(rule->arena, &rule->reaches, reach);
 }
 
-Cut block_cut(Arena *arena, const Value *value) {
+int count_block_cuts(const Node *node) {
+    return is_cut(node->block) + node->sheets.count;
+}
+
+Cut nth_block_cut(const Node *node, int n) {
+    return n == 0 ? node->block : (Cut){node->sheets.labels[node->sheets.count - n], 1};
+}
+
+Cut block_cut(Arena *arena, const Value *value, int n) {
     const DimRule *rule = dim_rule_of(arena, value->node);
-    return axis_cut(rule, value->node->block, &rule->results[value->index], value->type.shape);
+    return axis_cut(rule, nth_block_cut(value->node, n), &rule->results[value->index],
+                    value->type.shape);
 }
 
 Dims value_storage(Arena *arena, const Value *value, bool by_block, int workers) {
     Dims shape = layout_storage(value->type.shape, value->layout, workers);
-    Cut blocks = by_block ? block_cut(arena, value) : (Cut){0};
-    if (is_cut(blocks))
-        shape.at[blocks.label] = MIN(shape.at[blocks.label], blocks.granule);
+    for (int n = 0; by_block && n < count_block_cuts(value->node); n++) {
+        Cut blocks = block_cut(arena, value, n);
+        if (is_cut(blocks))
+            shape.at[blocks.label] = MIN(shape.at[blocks.label], blocks.granule);
+    }
     return shape;
 }

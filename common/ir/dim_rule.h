@@ -68,8 +68,12 @@ bool split_giving(const DimRule *rule, const AxisLabels *labels, Dims shape, Lay
 Layout operand_layout(const Node *node, const DimRule *rule, Split split, int operand);
 Layout result_layout(const Node *node, const DimRule *rule, Split split, int result);
 
-// How a stage makes a node's result: in blocks of one granule, or with no cut if it is partial.
-Cut block_cut(Arena *arena, const Value *value);
+// A node's cuts into blocks, innermost first: number 0 is its `block`, and the rest its sheets'.
+int count_block_cuts(const Node *node);
+Cut nth_block_cut(const Node *node, int n);
+
+// The same cut of one of the node's results, by axis. There is none if the result is partial.
+Cut block_cut(Arena *arena, const Value *value, int n);
 
 // The shape of the buffer that holds a worker's share of a value, or one block of that.
 Dims value_storage(Arena *arena, const Value *value, bool by_block, int workers);

@@ -59,6 +59,17 @@ struct Value {
     Value *replacement;  // set by a rewrite; see rewrite.h
 };
 
+enum {
+    MOST_SHEET_LABELS = 3
+};
+
+// Labels of which a stage takes one index at a time, such as attention's batch and heads. The work
+// with one index of each is a sheet, and each sheet is cut into blocks.
+typedef struct {
+    int8_t count;
+    int8_t labels[MOST_SHEET_LABELS];
+} Sheets;
+
 struct Node {
     const Primitive *primitive;
     const Attributes *attributes; // never NULL, never changed, and shared between nodes
@@ -69,6 +80,7 @@ struct Node {
     int id;      // below the program's node_count, for side tables
     Split split; // among the workers, along labels of its dimension rule
     Cut block;   // into the blocks of the stage that holds this node
+    Sheets sheets;
 };
 
 // A region is closed: its nodes use only its own parameters and earlier nodes' results.

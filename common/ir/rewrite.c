@@ -77,6 +77,7 @@ Node *node_copy(Program *program, const Node *source) {
                              source->origin);
     node->split = source->split;
     node->block = source->block;
+    node->sheets = source->sheets;
     for (int i = 0; i < source->regions.count; i++) {
         Region *region = copy_region(program, source->regions.at[i]);
         LIST_PUSH(program->arena, &node->regions, region);

@@ -144,13 +144,24 @@ static bool verify_layouts(Verifier *verifier, const Node *node, const DimRule *
     return true;
 }
 
+static bool verify_sheets(Verifier *verifier, const Node *node, const DimRule *rule) {
+    if (node->sheets.count > 0 && !is_cut(node->block))
+        return REFUSE(verifier, "it has sheets but no blocks");
+    for (int i = 0; i < node->sheets.count; i++)
+        if (!verify_split(verifier, rule, (Split){.over = {{node->sheets.labels[i], 1}}}, "sheet"))
+            return false;
+    return true;
+}
+
 static bool verify_dimension_rule(Verifier *verifier, const Node *node) {
     bool has_layouts = verifier->program->workers > 1 && node->primitive->relate;
-    if (!has_layouts && splits_equal(node->split, (Split){0}) && node->block.granule == 0)
+    if (!has_layouts && splits_equal(node->split, (Split){0}) && node->block.granule == 0 &&
+        node->sheets.count == 0)
         return true;
     const DimRule *rule = dim_rule_of(verifier->scratch, node);
     return verify_split(verifier, rule, node->split, "split") &&
            verify_split(verifier, rule, (Split){.over = {node->block}}, "block") &&
+           verify_sheets(verifier, node, rule) &&
            (!has_layouts || verify_layouts(verifier, node, rule));
 }
 

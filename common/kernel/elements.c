@@ -1,5 +1,6 @@
 #include "common/kernel/elements.h"
 
+#include "common/ir/dim_rule.h"
 #include "common/primitives/regions.h"
 
 #include <string.h>
@@ -106,15 +107,20 @@ void elements_store(Elements *elements, int buffer, const Index *index, const Te
     LIST_PUSH(elements->kernel->arena, &elements->kernel->stores, store);
 }
 
+static void bound_loop(Kernel *k, Cut cut) {
+    if (is_cut(cut) && cut.label < k->extents.rank && k->extents.at[cut.label] > 1)
+        k->bounded |= 1U << cut.label;
+}
+
 static Kernel *kernel_with_loops(Arena *arena, const Node *fusion) {
     Kernel *k = kernel_create(arena);
     k->extents = fusion->attributes->shape;
     for (int i = 0; i < fusion->attributes->axes.rank; i++)
         k->accumulating |= 1U << fusion->attributes->axes.at[i];
-    Cut cuts[] = {fusion->split.over[0], fusion->split.over[1], fusion->block};
-    for (size_t i = 0; i < G_N_ELEMENTS(cuts); i++)
-        if (is_cut(cuts[i]) && cuts[i].label < k->extents.rank && k->extents.at[cuts[i].label] > 1)
-            k->bounded |= 1U << cuts[i].label;
+    for (int m = 0; m < MESH_AXES; m++)
+        bound_loop(k, fusion->split.over[m]);
+    for (int n = 0; n < count_block_cuts(fusion); n++)
+        bound_loop(k, nth_block_cut(fusion, n));
     k->buffer_count = fusion->operands.count + fusion->results.count;
     return k;
 }

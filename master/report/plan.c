@@ -33,10 +33,14 @@ static const char *ops_of(Arena *arena, const Node *node) {
 
 static void measure_blocks(Arena *arena, PlanStep *stage) {
     const Nodes *nodes = &stage->node->regions.at[0]->nodes;
+    stage->sheets = 1;
     for (int i = 0; i < nodes->count && stage->block == 0; i++) {
         Cut cut = nodes->at[i]->block;
         if (is_cut(cut)) {
-            stage->extent = dim_rule_of(arena, nodes->at[i])->extents.at[cut.label];
+            Dims extents = dim_rule_of(arena, nodes->at[i])->extents;
+            for (int n = 0; n < nodes->at[i]->sheets.count; n++)
+                stage->sheets *= extents.at[nodes->at[i]->sheets.labels[n]];
+            stage->extent = extents.at[cut.label];
             stage->block = MIN(cut.granule, stage->extent);
         }
     }

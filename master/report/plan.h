@@ -40,6 +40,7 @@ typedef struct {
     const char *ops; // the user's ops that it computes: "BiasAdd, Relu"
     int64_t extent;  // stage: the length of the axis that it cuts, or 0 if it cuts none...
     int64_t block;   // ...and of one block
+    int64_t sheets;  // stage: how many times it goes along that axis
     PlanSources sources;
     Estimate estimate;
     int64_t live_bytes; // of the inputs, the outputs, and the stored values still to be read

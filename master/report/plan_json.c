@@ -69,6 +69,7 @@ static void add_steps(cJSON *root, const Plan *plan) {
             cJSON_AddNumberToObject(stage, "step", i);
             cJSON_AddNumberToObject(stage, "extent", (double)step->extent);
             cJSON_AddNumberToObject(stage, "block", (double)step->block);
+            cJSON_AddNumberToObject(stage, "sheets", (double)step->sheets);
         }
         for (int j = 0; j < step->results.count; j++) {
             const PlanTensor *tensor = &step->results.at[j];

@@ -34,9 +34,11 @@ static char *note_on(const PlanStep *step, int result) {
 }
 
 static void add_step(Table *table, const PlanStep *step) {
-    if (step->kind == STEP_STAGE && step->block < step->extent) {
+    if (step->kind == STEP_STAGE && (step->block < step->extent || step->sheets > 1)) {
+        g_autofree char *sheets = g_strdup_printf("%" PRId64 " sheets of ", step->sheets);
         g_autofree char *blocks =
-            g_strdup_printf("%" PRId64 " in blocks of %" PRId64, step->extent, step->block);
+            g_strdup_printf("%s%" PRId64 " in blocks of %" PRId64, step->sheets > 1 ? sheets : "",
+                            step->extent, step->block);
         TABLE_ROW(table, step->depth + 1, step->what, blocks);
     } else if (step->results.count == 0) {
         TABLE_ROW(table, step->depth + 1, step->what, step->kind == STEP_STAGE ? "one block" : "");

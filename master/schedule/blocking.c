@@ -5,6 +5,8 @@
 #include "master/partition/cost.h"
 #include "master/schedule/overlap.h"
 
+#include <string.h>
+
 static const double KERNEL_CALL_SECONDS = 1.5e-7;
 static const double DISPATCH_SECONDS = 2e-6;
 // What one core's cache holds is slow for another to take.
@@ -24,6 +26,7 @@ enum {
 // Totals over this worker's share of a course.
 typedef struct {
     double units;
+    double sheets;
     double work_seconds;        // arithmetic, and memory outside the group
     double short_block_seconds; // what blocks of one unit would add; it falls with their size
     double call_seconds;        // for each block
@@ -35,6 +38,7 @@ typedef struct {
     double partial_bytes;
     double longest_sum; // along the course
     bool has_long_sum;  // across it
+    bool has_sheets;
 } Load;
 
 typedef struct {
@@ -96,6 +100,19 @@ static bool may_change_hands(const Grouping *grouping, const Value *value) {
            grouping->readers[value->id].nodes.count > 0;
 }
 
+// On this worker: all of the strand's, or those among which a value with these labels is divided.
+static double count_sheets(const Survey *s, Strand strand, const AxisLabels *labels) {
+    if (strand.sheets.count == 0)
+        return 1;
+    const DimRule *rule = s->grouping->members[strand.node->id].rule;
+    Dims share = split_longest(strand.node->split, rule->extents, s->workers);
+    double count = 1;
+    for (int i = 0; i < strand.sheets.count; i++)
+        if (!labels || axis_with_label(labels, strand.sheets.labels[i]) >= 0)
+            count *= (double)share.at[strand.sheets.labels[i]];
+    return count;
+}
+
 // Returns the bytes that the node touches along the course.
 static double add_value(Survey *s, Strand strand, const Value *value, const AxisLabels *labels,
                         Layout layout, double arithmetic) {
@@ -113,7 +130,10 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
         load->shared_bytes += changing_bytes;
         return 0;
     }
+    double sheets = count_sheets(s, strand, labels);
     if (axis < 0) {
+        load->work_seconds += sheets > 1 ? bytes * byte_seconds(2 * bytes) : 0;
+        bytes /= sheets;
         load->fixed_bytes += bytes;
         load->shared_bytes += changing_bytes;
         load->repeated_bytes += bytes * (is_product(strand.node) ? PACKING_FACTOR : 1);
@@ -124,18 +144,19 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
     bool strided = dims_product(dims_slice(shape, 0, axis)) > 1;
     load->short_block_seconds += arithmetic * VECTOR_LANES / MAX(run, 1);
     bool outside = is_result ? is_read_outside(s, value) : !is_made_inside(s, value);
+    double swept_bytes = bytes * load->sheets / sheets;
     if (outside && g_hash_table_add(s->counted, (void *)value)) {
         // Another node wrote it, or will read it, and so the caches hold at least that much more.
-        double seconds = bytes * byte_seconds(2 * bytes);
+        double seconds = swept_bytes * byte_seconds(2 * bytes);
         load->work_seconds += seconds;
         load->shared_bytes += changing_bytes;
         if (strided)
             load->short_block_seconds +=
                 seconds * FULL_SPEED_RUN_BYTES / (MAX(run, 1) * dtype_bytes(value->type.dtype));
     } else {
-        load->inner_bytes += bytes;
+        load->inner_bytes += swept_bytes;
     }
-    return bytes;
+    return swept_bytes;
 }
 
 static void add_sums(Load *load, Strand strand, const DimRule *rule, int workers) {
@@ -199,29 +220,30 @@ static void add_strand(Survey *s, Strand strand) {
 static Blocking price_blocks(const Load *load, int64_t block_units, int threads) {
     int64_t units = (int64_t)load->units;
     block_units = MIN(block_units, units);
-    int64_t blocks = divide_up(units, block_units);
-    int64_t cells = blocks;
-    if (load->partial_bytes > 0)
+    int64_t blocks = divide_up(units, block_units) * (int64_t)load->sheets;
+    bool joins_cells = load->partial_bytes > 0 && !load->has_sheets;
+    int64_t cells = load->partial_bytes > 0 ? (int64_t)load->sheets : blocks;
+    if (joins_cells)
         cells = threads *
                 (threads > 1 && load->partial_bytes <= SMALL_PARTIAL_BYTES ? CELLS_PER_THREAD : 1);
     int64_t per_cell = divide_up(blocks, cells);
     cells = divide_up(blocks, per_cell);
 
-    double fraction = (double)block_units / load->units;
+    double fraction = (double)block_units / load->units / load->sheets;
     double working_set = load->widest_bytes * fraction;
     double seconds = load->work_seconds + load->short_block_seconds / (double)block_units +
                      load->inner_bytes * byte_seconds(working_set) +
                      (double)blocks * (load->call_seconds +
                                        load->repeated_bytes * byte_seconds(load->fixed_bytes));
-    if (load->has_long_sum || load->longest_sum * fraction > LONGEST_SUM)
+    if (load->has_long_sum || load->longest_sum * fraction * load->sheets > LONGEST_SUM)
         seconds *= 2;
     seconds *= MIN(1, fraction * (double)(per_cell * divide_up(cells, threads)));
     if (cells > 1 && threads > 1)
         seconds += DISPATCH_SECONDS +
                    SHARING_SECONDS_PER_BYTE * MIN(load->shared_bytes, MOST_SHARED_BYTES) +
-                   2 * (double)cells * load->partial_bytes *
+                   2 * (double)cells * joins_cells * load->partial_bytes *
                        byte_seconds((double)cells * load->partial_bytes);
-    return (Blocking){seconds, block_units, blocks, per_cell};
+    return (Blocking){seconds, block_units, blocks, per_cell, working_set + load->fixed_bytes};
 }
 
 static void keep_better(Blocking *best, Blocking other) {
@@ -238,6 +260,8 @@ Blocking best_blocking(const Grouping *grouping, const Course *course, const Gro
     s.load.units = (double)MAX(
         1, divide_up(split_longest(first.node->split, extents, target->workers).at[first.label],
                      extents.at[first.label] / course->units));
+    s.load.has_sheets = first.sheets.count > 0;
+    s.load.sheets = count_sheets(&s, first, NULL);
     for (int i = 0; i < course->strands.count; i++)
         add_strand(&s, course->strands.at[i]);
 
@@ -254,4 +278,35 @@ Blocking best_blocking(const Grouping *grouping, const Course *course, const Gro
                                                     : round_up(size + size / 3, 48))
         keep_better(&best, price_blocks(&s.load, size, target->threads));
     return best;
+}
+
+// Every result must lie across the sheets, one index for each.
+static bool suits_sheets(const Grouping *grouping, Strand strand, int label, int64_t units) {
+    const DimRule *rule = grouping->members[strand.node->id].rule;
+    if (label == strand.label || rule->extents.at[label] != units ||
+        memchr(strand.sheets.labels, label, (size_t)strand.sheets.count))
+        return false;
+    for (int i = 0; i < strand.node->results.count; i++) {
+        int axis = axis_with_label(&rule->results[i], label);
+        if (axis < 0 || strand.node->results.at[i]->type.shape.at[axis] != units)
+            return false;
+    }
+    return true;
+}
+
+bool add_sheets(const Grouping *grouping, Course *course, const Course *outer) {
+    Strand first = course->strands.at[0];
+    if (first.sheets.count == MOST_SHEET_LABELS || outer->strands.at[0].label > first.label)
+        return false;
+    for (int s = 0; s < course->strands.count; s++)
+        if (!suits_sheets(grouping, course->strands.at[s], outer->strands.at[s].label,
+                          outer->units))
+            return false;
+    course->strands.at = arena_copy(grouping->arena, course->strands.at,
+                                    (size_t)course->strands.count * sizeof(Strand));
+    for (int s = 0; s < course->strands.count; s++) {
+        Sheets *sheets = &course->strands.at[s].sheets;
+        sheets->labels[sheets->count++] = (int8_t)outer->strands.at[s].label;
+    }
+    return true;
 }

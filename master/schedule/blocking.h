@@ -7,6 +7,7 @@
 typedef struct {
     Node *node;
     int label;
+    Sheets sheets;
 } Strand;
 
 // One label of each of a group's nodes, such that a range of one gives the same range of the next.
@@ -24,8 +25,13 @@ typedef struct {
     int64_t block_units;
     int64_t blocks;
     int64_t blocks_per_cell;
+    double block_bytes; // the most that a node touches for one block
 } Blocking;
 
 // The best size of block. The course covers the groups `a` and `b`; `b` may be NULL.
 Blocking best_blocking(const Grouping *grouping, const Course *course, const Group *a,
                        const Group *b, const Target *target);
+
+// Gives `course` new strands, which take the labels of `outer` one index at a time, if they can.
+// Both must be courses of one group.
+bool add_sheets(const Grouping *grouping, Course *course, const Course *outer);

@@ -24,23 +24,33 @@ static bool fusion_may_overwrite(Arena *arena, const Node *node, int operand, co
     return true;
 }
 
+static bool reads_block_of(Arena *arena, const Node *reader, int operand, const Value *made) {
+    const Node *writer = made->node;
+    const DimRule *reading = dim_rule_of(arena, reader), *writing = dim_rule_of(arena, writer);
+    for (int n = 0; n < count_block_cuts(writer); n++) {
+        Split read = {.over = {nth_block_cut(reader, n)}};
+        Split written = {.over = {nth_block_cut(writer, n)}};
+        if (!layout_equal(operand_layout(reader, reading, read, operand),
+                          result_layout(writer, writing, written, made->index)))
+            return false;
+    }
+    return true;
+}
+
 // Every reader must take the block that is being made, before it is overwritten.
 static bool stage_may_overwrite(Arena *arena, const Node *stage, int operand, const Value *new) {
     const Region *region = stage->regions.at[0];
     const Value *old = region->parameters.at[operand];
     const Value *inner = region->results.at[new->index];
     const Node *writer = inner->node;
-    Layout made = result_layout(writer, dim_rule_of(arena, writer),
-                                (Split){.over = {writer->block}}, inner->index);
     bool written = false;
     for (int n = 0; n < region->nodes.count; n++) {
         const Node *node = region->nodes.at[n];
         for (int i = 0; i < node->operands.count; i++) {
             if (node->operands.at[i] != old)
                 continue;
-            Layout read =
-                operand_layout(node, dim_rule_of(arena, node), (Split){.over = {node->block}}, i);
-            if (written || node->primitive->class == CLASS_VIEW || !layout_equal(read, made) ||
+            if (written || node->primitive->class == CLASS_VIEW ||
+                !reads_block_of(arena, node, i, inner) ||
                 (node == writer && !may_overwrite(arena, node, old, inner)))
                 return false;
         }

@@ -11,16 +11,21 @@
 enum {
     MOST_BUFFERS = 320, // summed over a group's nodes; bounds the time that pricing it takes
     MOST_OPERANDS = 32,
+    LARGE_BLOCK_BYTES = 1 << 20,
+    VAST_BYTES = 4 << 20,
     SMALL_VALUE_BYTES = 8 * 1024, // stays in the first-level cache without blocking
 };
 
 // Accepts a merge that changes nothing, such as with a view, for what it may lead to.
 static const double TOLERANCE = 1.0001;
+// Sheets gain most once all that reads their largest values has joined.
+static const double WITH_SHEETS = 1.01;
+static const double LOSS_OF_SHEETS = 0.95;
 static const double DIVIDED_PRODUCT_SECONDS = 3e-5;
 
 typedef struct {
-    LIST(Course) courses;
-    int best; // its position
+    LIST(Course) courses; // with no sheets
+    Course best;
     Blocking blocking;
 } Courses;
 
@@ -39,15 +44,32 @@ static bool can_run_in_blocks(const Node *node, const DimRule *rule) {
            dims_find(rule->extents, 0) < 0;
 }
 
+static void price_course(Stager *stager, Courses *courses, Course course, const Group *a,
+                         const Group *b) {
+    Blocking blocking = best_blocking(&stager->grouping, &course, a, b, stager->target);
+    if (courses->courses.count == 0 || blocking.seconds < courses->blocking.seconds) {
+        courses->best = course;
+        courses->blocking = blocking;
+    }
+}
+
 static void add_course(Stager *stager, Courses *courses, Course course, const Group *a,
                        const Group *b) {
     course.is_shared = stager->is_shared;
-    Blocking blocking = best_blocking(&stager->grouping, &course, a, b, stager->target);
-    if (courses->courses.count == 0 || blocking.seconds < courses->blocking.seconds) {
-        courses->best = courses->courses.count;
-        courses->blocking = blocking;
-    }
+    price_course(stager, courses, course, a, b);
     LIST_PUSH(stager->grouping.arena, &courses->courses, course);
+}
+
+// Where one label alone leaves blocks too large for the cache.
+static void try_sheets(Stager *stager, Courses *courses, const Group *a, const Group *b) {
+    if (courses->blocking.block_bytes < LARGE_BLOCK_BYTES)
+        return;
+    for (int i = 0; i < courses->courses.count; i++) {
+        Course course = courses->courses.at[i];
+        for (int outer = 0; outer < courses->courses.count; outer++)
+            if (add_sheets(&stager->grouping, &course, &courses->courses.at[outer]))
+                price_course(stager, courses, course, a, b);
+    }
 }
 
 // NULL if it has none.
@@ -114,6 +136,10 @@ static void try_courses(Stager *stager, Courses *merged, const Group *groups[2],
     add_course(stager, merged, joined, groups[0], groups[1]);
 }
 
+static bool has_sheets(const Courses *courses) {
+    return courses->best.strands.at[0].sheets.count > 0;
+}
+
 static int count_buffers(const Group *group) {
     int count = 0;
     for (int m = 0; m < group->members.count; m++)
@@ -137,11 +163,20 @@ static void try_merge(Stager *stager, const Node *node, const Value *operand, co
         for (int b = 0; b < second->courses.count; b++)
             try_courses(stager, merged, (const Group *[]){other, own},
                         (const Course *[]){&first->courses.at[a], &second->courses.at[b]});
-    if (merged->courses.count == 0 ||
-        merged->blocking.seconds > (first->blocking.seconds + second->blocking.seconds) * TOLERANCE)
+    try_sheets(stager, merged, other, own);
+    if (merged->courses.count == 0)
+        return;
+    bool loses_sheets = (has_sheets(first) || has_sheets(second)) && !has_sheets(merged);
+    double tolerance = loses_sheets ? LOSS_OF_SHEETS : has_sheets(merged) ? WITH_SHEETS : TOLERANCE;
+    if (merged->blocking.seconds > (first->blocking.seconds + second->blocking.seconds) * tolerance)
         return;
     groups_merge(grouping, other, own);
     other->state = merged;
+}
+
+// Attention's scores over a long sequence are many times their factors.
+static int64_t vast_growth(const Node *product) {
+    return MAX(VAST_BYTES, type_bytes(node_result(product)->type) / 4 * 3);
 }
 
 // Such a node is better done next to its reader than next to its operand's maker, if not both.
@@ -151,7 +186,7 @@ static bool only_spreads(const Node *node) {
         growth += type_bytes(node->results.at[i]->type);
     for (int i = 0; i < node->operands.count && growth > 0; i++)
         growth -= type_bytes(operand_type(node, i));
-    return growth > 0 && node->primitive == &prim_fusion && !is_product(node);
+    return node->primitive == &prim_fusion && growth > (is_product(node) ? vast_growth(node) : 0);
 }
 
 // The node joins its operands' groups, and then so do those of their makers that have waited.
@@ -160,6 +195,11 @@ static void join_operands(Stager *stager, const Node *node, const Node *latest) 
     bool has_courses = stager->grouping.members[node->id].group->state;
     // Twice, since one merge can remove the cycle that stopped another.
     int tries = has_courses && node->operands.count <= MOST_OPERANDS ? 2 * node->operands.count : 0;
+    for (int i = 0; i < tries / 2; i++) {
+        const Node *maker = node->operands.at[i]->node;
+        if (maker && stager->waits[maker->id] && is_product(maker))
+            try_merge(stager, node, node->operands.at[i], latest);
+    }
     for (int i = 0; i < tries; i++)
         try_merge(stager, node, node->operands.at[i % node->operands.count], latest);
     for (int i = 0; i < node->operands.count; i++) {
@@ -182,6 +222,7 @@ static const Courses *final_courses(Stager *stager, const Group *group) {
         course.is_final = true;
         add_course(stager, final, course, group, NULL);
     }
+    try_sheets(stager, final, group, NULL);
     return final;
 }
 
@@ -190,12 +231,13 @@ static Node *outline_stage(void *context, const Group *group) {
     const Courses *courses = final_courses(stager, group);
     if (!courses || courses->blocking.blocks == 1)
         return NULL;
-    const Course *course = &courses->courses.at[courses->best];
+    const Course *course = &courses->best;
     for (int s = 0; s < course->strands.count; s++) {
         Strand strand = course->strands.at[s];
         int64_t extent = stager->grouping.members[strand.node->id].rule->extents.at[strand.label];
         strand.node->block =
             (Cut){strand.label, courses->blocking.block_units * (extent / course->units)};
+        strand.node->sheets = strand.sheets;
     }
     Attributes attributes = {.count = courses->blocking.blocks_per_cell};
     return group_outline(&stager->grouping, group, &prim_stage, &attributes);

@@ -11,9 +11,9 @@ enum {
 
 typedef struct {
     Address address;
-    int64_t shift;      // bytes from the element with index 0 to the buffer's start
-    int64_t part_shift; // and further for each part, if the buffer holds one block
-    int64_t in_cell;    // for a partial result, its offset in a cell's buffer; else -1
+    int64_t shift; // bytes from the element with index 0 to the buffer's start
+    int64_t step_shifts[MOST_BLOCK_CUTS]; // and further for each step, if it holds one block
+    int64_t in_cell; // for a partial result, its offset in a cell's buffer; else -1
 } Argument;
 
 // A result that must hold its combiner's identity before the node runs.
@@ -63,13 +63,16 @@ static void reset_all(const Compute *c, const AccumulatedList *list, int64_t cel
                           buffer_start(c, list->at[i].argument, cell, thread), list->at[i].count);
 }
 
-static char **resolve_arguments(const Compute *c, const Task *task, int64_t part, int64_t cell,
-                                int thread) {
+static char **resolve_arguments(const Compute *c, const Task *task, const int64_t *steps,
+                                int64_t cell, int thread) {
     char **buffers = (char **)c->cpu->threads[thread].pointers.data;
     for (int i = 0; i < task->argument_count; i++) {
         const Argument *argument = &task->arguments[i];
         uintptr_t start = (uintptr_t)buffer_start(c, argument, cell, thread);
-        buffers[i] = (char *)(start - (uintptr_t)(argument->shift + part * argument->part_shift));
+        int64_t shift = argument->shift;
+        for (int n = 0; n < task->job->cut_count; n++)
+            shift += steps[n] * argument->step_shifts[n];
+        buffers[i] = (char *)(start - (uintptr_t)shift);
     }
     return buffers;
 }
@@ -80,9 +83,10 @@ static void run_part(const Compute *c, const Task *task, int64_t part, int64_t c
     if (part >= task->job->part_count)
         return;
     Box ranges;
-    job_part(task->job, part, &ranges);
+    int64_t steps[MOST_BLOCK_CUTS];
+    job_part(task->job, part, &ranges, steps);
     Fault fault = {0};
-    Call call = {resolve_arguments(c, task, part, cell, thread), &ranges, own->scratch.data,
+    Call call = {resolve_arguments(c, task, steps, cell, thread), &ranges, own->scratch.data,
                  &fault};
     task->routine->run(task->prepared.state, &call);
     if (fault.check && !own->failed_check) {
@@ -185,9 +189,9 @@ static Argument argument_for(const Assembler *a, const Job *job, int buffer) {
     const Dims *strides = &job->strides[buffer];
     int bytes = dtype_bytes(value->type.dtype);
     Argument argument = {address_of(a, value), job->shifts[buffer], .in_cell = -1};
-    if (value->place.space == SPACE_BLOCK) {
-        Cut blocks = block_cut(a->arena, value);
-        argument.part_shift = blocks.granule * strides->at[blocks.label] * bytes;
+    for (int n = 0; value->place.space == SPACE_BLOCK && n < job->cut_count; n++) {
+        Cut blocks = block_cut(a->arena, value, n);
+        argument.step_shifts[n] = blocks.granule * strides->at[blocks.label] * bytes;
     }
     return argument;
 }
@@ -204,7 +208,10 @@ static void plan_reset(const Assembler *a, Compute *c, Task *task, int result) {
     Accumulated accumulated = {
         argument, combination_of(combiner, value->type),
         dims_product(value_storage(a->arena, value, by_block, a->program->workers))};
-    if (job->combining) {
+    if (job->combining && node->sheets.count > 0) { // a sheet's part of it has one cell
+        c->parts_per_cell = MAX(job->blocks[0].count, 1);
+        LIST_PUSH(a->arena, &c->reset_once, accumulated);
+    } else if (job->combining) {
         argument->in_cell = c->cell_bytes;
         c->cell_bytes +=
             round_up(accumulated.count * dtype_bytes(value->type.dtype), MEMORY_ALIGNMENT);

@@ -24,13 +24,16 @@ static void divide_job(Job *job, int rank, int workers) {
     Box *part = &job->first_part;
     *part = split_box(node->split, job->rule->extents, rank, workers);
     job->part_count = dims_find(box_shape(part), 0) < 0;
-    if (!is_cut(node->block))
-        return;
-    Range *blocked = &part->at[node->block.label];
-    job->span = *blocked;
-    job->part_count *= divide_up(blocked->end - blocked->start, node->block.granule);
-    blocked->end = MIN(blocked->end, blocked->start + node->block.granule);
-    for (int i = 0; i < node->results.count; i++)
+    job->cut_count = count_block_cuts(node);
+    for (int n = 0; n < job->cut_count; n++) {
+        Cut cut = job->blocks[n].cut = nth_block_cut(node, n);
+        Range *blocked = &part->at[cut.label];
+        job->blocks[n].end = blocked->end;
+        job->blocks[n].count = divide_up(blocked->end - blocked->start, cut.granule);
+        job->part_count *= job->blocks[n].count;
+        blocked->end = MIN(blocked->end, blocked->start + cut.granule);
+    }
+    for (int i = 0; is_cut(node->block) && i < node->results.count; i++)
         job->combining |= axis_with_label(&job->rule->results[i], node->block.label) < 0;
 }
 
@@ -47,8 +50,9 @@ Job *job_create(Arena *arena, const Program *program, const Node *node, int rank
         strides[i] =
             dims_strides(value_storage(arena, value, place.space == SPACE_BLOCK, program->workers));
         View shard = layout_view(value->type, value->layout, rank, program->workers, NULL);
-        if (place.space == SPACE_BLOCK) { // the first block begins with the box, not before it
-            int axis = block_cut(arena, value).label;
+        // The first block begins with the box, not before it.
+        for (int n = 0; place.space == SPACE_BLOCK && n < count_block_cuts(node); n++) {
+            int axis = block_cut(arena, value, n).label;
             shard.first.at[axis] =
                 layout_box(value->type.shape, value->layout, rank, program->workers).at[axis].start;
         }
@@ -71,14 +75,17 @@ int64_t job_offset(const Job *job, int buffer, Dims index) {
     return elements * dtype_bytes(job_buffer(job, buffer)->type.dtype) - job->shifts[buffer];
 }
 
-void job_part(const Job *job, int64_t part, Box *ranges) {
+void job_part(const Job *job, int64_t part, Box *ranges, int64_t steps[MOST_BLOCK_CUTS]) {
     ranges->rank = job->first_part.rank;
     for (int label = 0; label < ranges->rank; label++)
         ranges->at[label] = job->first_part.at[label];
-    Cut block = job->node->block;
-    if (is_cut(block)) {
-        int64_t start = job->span.start + part * block.granule;
-        ranges->at[block.label] = (Range){start, MIN(start + block.granule, job->span.end)};
+    for (int n = 0; n < job->cut_count; n++) {
+        bool is_last = n == job->cut_count - 1;
+        steps[n] = is_last ? part : part % job->blocks[n].count;
+        part = is_last ? 0 : part / job->blocks[n].count;
+        Cut cut = job->blocks[n].cut;
+        int64_t start = ranges->at[cut.label].start + steps[n] * cut.granule;
+        ranges->at[cut.label] = (Range){start, MIN(start + cut.granule, job->blocks[n].end)};
     }
 }
 

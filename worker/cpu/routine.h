@@ -4,6 +4,10 @@
 #include "common/ir/dim_rule.h"
 #include "worker/codegen/cpu/emit.h"
 
+enum {
+    MOST_BLOCK_CUTS = 1 + MOST_SHEET_LABELS
+};
+
 // All that is known about a node's work before it runs. Buffers are the node's operands and then
 // its results. It belongs to the arena that `prepare` is given.
 typedef struct {
@@ -16,7 +20,12 @@ typedef struct {
     // The label ranges of each part that this worker runs. Only cut labels are not whole.
     int64_t part_count;
     Box first_part;
-    Range span; // of the block label, over all parts
+    struct {
+        Cut cut;
+        int64_t count;
+        int64_t end;           // of the label's range over all parts
+    } blocks[MOST_BLOCK_CUTS]; // as nth_block_cut numbers them
+    int cut_count;
 
     KernelCache *kernels;
     const Region *region; // of its stage, if the node has blocks
@@ -25,8 +34,8 @@ typedef struct {
 // The job of the given worker. It has no parts if that worker has nothing to do.
 Job *job_create(Arena *arena, const Program *program, const Node *node, int rank);
 
-// Part i is the first, moved along the block label and clipped to the span.
-void job_part(const Job *job, int64_t part, Box *ranges);
+// Part i is the first, moved on by so many `steps` along each of its cuts, and clipped.
+void job_part(const Job *job, int64_t part, Box *ranges, int64_t steps[MOST_BLOCK_CUTS]);
 
 // Whether a result must hold its combiner's identity before the job runs, even with no parts.
 bool job_starts_from_identity(const Job *job, int result);

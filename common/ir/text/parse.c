@@ -154,6 +154,14 @@ static bool parse_pin(Scanner *scanner, Pin *pin) {
     return scan_symbol(scanner, '=') && scan_count(scanner, &pin->worker);
 }
 
+static bool parse_sheet(Scanner *scanner, Sheets *sheets) {
+    int label;
+    if (!scan_symbol(scanner, '=') || !scan_count(scanner, &label))
+        return false;
+    sheets->labels[sheets->count++] = (int8_t)MIN(label, INT8_MAX);
+    return true;
+}
+
 // One attribute or annotation.
 static bool parse_setting(Scanner *scanner, Node *node, Attributes *attributes) {
     for (int i = 0; i < attribute_field_count; i++)
@@ -171,6 +179,8 @@ static bool parse_setting(Scanner *scanner, Node *node, Attributes *attributes) 
         return parse_pin(scanner, &node->origin.pin);
     if (scan_accept_word(scanner, "block"))
         return scan_symbol(scanner, '=') && parse_cut(scanner, &node->block);
+    if (node->sheets.count < MOST_SHEET_LABELS && scan_accept_word(scanner, "sheet"))
+        return parse_sheet(scanner, &node->sheets);
     if (scan_accept_word(scanner, "node"))
         return scan_symbol(scanner, '=') && scan_string(scanner, &node->origin.name);
     if (scan_accept_word(scanner, "op"))

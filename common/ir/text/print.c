@@ -231,6 +231,8 @@ static void put_node(Printer *printer, const Node *node) {
     put_cut(out, " across=", node->split.over[1]);
     put_pin(out, " worker=", node->split.pin);
     put_cut(out, " block=", node->block);
+    for (int i = 0; i < node->sheets.count; i++)
+        put_integer(out, " sheet=", node->sheets.labels[i]);
     put_quoted(out, " node=", node->origin.name);
     put_quoted(out, " op=", node->origin.op);
     put_pin(out, " task=", node->origin.pin);
