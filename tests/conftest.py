@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import zlib
 from pathlib import Path
 
@@ -15,6 +16,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 # It exports BoringSSL under OpenSSL's names, which libshoal's gRPC must not be bound to.
 ctypes.CDLL("libgrpc.so")
+# A script's background job ignores SIGINT, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The share of the tests on CUDA that run without --device.
 SAMPLED_ON_CUDA = 0.05

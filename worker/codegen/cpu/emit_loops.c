@@ -144,8 +144,7 @@ static void emit_loop(Emitter *e, int level, LLVMValueRef start, LLVMValueRef en
     }
 }
 
-// Makes the tile `size` iterations long, if the loop is one of the tile's.
-static void shape_tile(Emitter *e, int64_t loop, int64_t size) {
+void shape_tile(Emitter *e, int64_t loop, int64_t size) {
     if (loop == e->nest->row_loop)
         e->rows = (int)size;
     if (loop != e->nest->vector_loop)

@@ -85,6 +85,8 @@ static Access locate(Emitter *e, const Store *place, DType dtype, Emitted *emitt
                                  code_ramp(code, DTYPE_I64, step, access.lanes));
 
     access.mask = access.lanes > 1 ? mask_at(e, point) : NULL;
+    if (access.mask && neighbours)
+        prefetch_masked(e, address, access.pointer);
     if (place->guard)
         guard_access(e, &access, emit_term(e, place->guard, point),
                      place->value ? e->buffers[e->kernel->buffer_count] : zeros(e));

@@ -5,6 +5,7 @@
 enum {
     FRACTION_BITS = 16,
     CACHE_LINE_BYTES = 64,
+    SWEEP_AHEAD_BYTES = 4096,
     NEAREST_CACHE = 3, // as llvm.prefetch numbers them
     SECOND_CACHE = 2,
 };
@@ -20,6 +21,15 @@ static void prefetch_into(Emitter *e, LLVMValueRef pointer, int cache) {
 
 void emit_prefetch(Emitter *e, LLVMValueRef pointer) {
     prefetch_into(e, pointer, NEAREST_CACHE);
+}
+
+void prefetch_masked(Emitter *e, const Affine *address, LLVMValueRef pointer) {
+    for (int level = 0; level < e->nest->depth; level++)
+        if (address->steps[e->nest->order[level]] == 0)
+            return; // it is touched many times, so mostly in a cache
+    LLVMValueRef ahead = code_index(&e->code, SWEEP_AHEAD_BYTES);
+    emit_prefetch(
+        e, LLVMBuildGEP2(e->builder, code_type(&e->code, DTYPE_U8, 1), pointer, &ahead, 1, ""));
 }
 
 static void prefetch_row(Emitter *e, DType dtype, int buffer, const Affine *address,

@@ -1,4 +1,5 @@
 // What happens in one tile: its accumulators, its innermost body and its epilogue.
+#include "common/base/numbers.h"
 #include "worker/codegen/cpu/emitter.h"
 
 enum {
@@ -90,28 +91,14 @@ static void start_accumulators(Emitter *e) {
     }
 }
 
-static LLVMValueRef combine_lanes(Emitter *e, const Term *term, LLVMValueRef x) {
-    int picks[MAX_LANES];
-    for (int lane = 0; lane < MAX_LANES; lane++)
-        picks[lane] = lane;
-    for (int half = code_lanes(x) / 2; half > 0; half /= 2)
-        x = code_combine(&e->code, term->combiner, term->dtype,
-                         code_shuffle(&e->code, x, NULL, picks, half),
-                         code_shuffle(&e->code, x, NULL, picks + half, half));
-    return x;
-}
-
 static void finish_accumulators(Emitter *e) {
-    bool across_lanes = has_loop(e->kernel->accumulating, e->nest->vector_loop);
-    int run = across_lanes ? (int)e->nest->vectors : 1;
-    for (int i = 0; !e->kernel->running && i < e->accumulators.count; i += run) {
-        const Accumulator *a = &e->accumulators.at[i];
-        LLVMValueRef total = a->value;
-        for (int next = 1; next < run; next++)
-            total = code_combine(&e->code, a->term->combiner, a->term->dtype, total, a[next].value);
-        remember(e, value_slot(e, a->term, a->point),
-                 across_lanes ? combine_lanes(e, a->term, total) : total);
-    }
+    if (has_loop(e->kernel->accumulating, e->nest->vector_loop))
+        combine_lanes(e);
+    else
+        for (int i = 0; !e->kernel->running && i < e->accumulators.count; i++) {
+            const Accumulator *a = &e->accumulators.at[i];
+            remember(e, value_slot(e, a->term, a->point), a->value);
+        }
     e->accumulators.count = 0;
 }
 
@@ -157,7 +144,31 @@ static void emit_epilogue_row(Emitter *e, LLVMValueRef row) {
     emit_stores(e, false);
 }
 
+// The epilogue sees a tile of one row, whose lanes are this tile's rows.
+static void emit_turned_epilogue(Emitter *e) {
+    Emitter tile = *e;
+    Nest turned = *e->nest;
+    turned.vector_loop = turned.row_loop;
+    turned.row_loop = NO_LOOP;
+    turned.lanes = lanes_for_rows(e);
+    turned.vectors = divide_up(e->rows, turned.lanes);
+    e->nest = &turned;
+    e->emitted = ARENA_ARRAY(e->arena, Emitted, e->kernel->terms.count + e->kernel->stores.count);
+    for (int t = 0; t < e->kernel->terms.count; t++)
+        if (e->kernel->terms.at[t]->kind == TERM_ACCUMULATE)
+            e->emitted[t] = tile.emitted[t];
+    e->rows = 1;
+    shape_tile(e, turned.vector_loop, tile.rows);
+    emit_stores(e, false);
+    tile.undo = e->undo;
+    *e = tile;
+}
+
 static void emit_epilogue(Emitter *e) {
+    if (e->nest->turns_epilogue && e->rows > 1) {
+        emit_turned_epilogue(e);
+        return;
+    }
     if (!e->nest->rolls_epilogue || e->rows == 1) {
         emit_stores(e, false);
         return;

@@ -114,6 +114,9 @@ void emit_inside(Emitter *e, int level);
 void emit_below_panel(Emitter *e, int level);
 void emit_level(Emitter *e, int level);
 
+// Makes the tile `size` iterations long, if the loop is one of the tile's.
+void shape_tile(Emitter *e, int64_t loop, int64_t size);
+
 // A loop that is not one of the kernel's, and runs at least once. open_loop gives its variable.
 LLVMValueRef open_loop(Emitter *e, LLVMValueRef start);
 void close_loop(Emitter *e, LLVMValueRef variable, LLVMValueRef next, LLVMValueRef end);
@@ -125,6 +128,13 @@ LLVMBasicBlockRef emit_block(Emitter *e, const char *name);
 void begin_tile(Emitter *e);
 void emit_body(Emitter *e);
 void end_tile(Emitter *e);
+
+// ---- emit_totals.c: where vectors run along the accumulation
+
+// Fills each accumulation's slots: one for each row, or for a turned epilogue one for each vector
+// of lanes_for_rows() rows.
+void combine_lanes(Emitter *e);
+int lanes_for_rows(const Emitter *e);
 
 // ---- emit_panel.c
 
@@ -142,6 +152,9 @@ void carry_accumulators(Emitter *e);
 // ---- emit_prefetch.c: a product's arithmetic hides the wait for what comes next
 
 void emit_prefetch(Emitter *e, LLVMValueRef pointer);
+
+// Beside a masked access, from which a processor does not learn what will be wanted next.
+void prefetch_masked(Emitter *e, const Affine *address, LLVMValueRef pointer);
 
 void prefetch_after_packing(Emitter *e);
 void prefetch_before_tile(Emitter *e, LLVMValueRef earlier_rows);

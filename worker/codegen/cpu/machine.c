@@ -24,9 +24,12 @@ static void *detect_machine(void *unused G_GNUC_UNUSED) {
         machine.vector_bytes = 64;
     if (machine.vector_bytes == 64 || strstr(machine.features, "+neon"))
         machine.vector_registers = 32;
-    // Only AMD's, which have SSE4a, have been seen to gain by it.
-    machine.multiplies_pairs =
-        strstr(machine.features, "+avx512bf16") && strstr(machine.features, "+sse4a");
+    // Only AMD's processors, which have SSE4a, have been seen to gain by these two.
+    bool is_amd = strstr(machine.features, "+sse4a");
+    machine.multiplies_pairs = is_amd && strstr(machine.features, "+avx512bf16");
+    if (is_amd)
+        machine.features =
+            g_strconcat(machine.features, ",+prefer-no-gather,+prefer-no-scatter", NULL);
     return &machine;
 }
 

@@ -18,9 +18,11 @@ enum {
 };
 
 static const double HORIZONTAL_COST = 12;
+static const double SHARED_HORIZONTAL_COST = 4; // among a tile's rows
 static const double LOOP_COST = 2;
 static const double REREADING_COST = 0.5; // of a factor that many tiles sweep, with no panel
 static const double SHUFFLED_LOAD_COST = 5;
+static const double GATHERED_LANE_COST = 3;
 
 static int64_t plain_step(const Term *term, int64_t loop) {
     bool plain = term->kind == TERM_LOAD && !term->guard && !term->affine.dynamic;
@@ -85,15 +87,16 @@ static double access_cost(const Affine *address, int loop, int64_t lanes) {
     if (loop == NO_LOOP)
         return 1;
     if (address->dynamic && has_loop(address->dynamic->loops, loop))
-        return 1.5 * (double)lanes;
+        return GATHERED_LANE_COST * (double)lanes;
     int64_t step = ABS(address->steps[loop]);
-    return step <= 1 ? 1 : 1.5 * (double)lanes;
+    return step <= 1 ? 1 : GATHERED_LANE_COST * (double)lanes;
 }
 
 // Instructions for each point, with vectors along `loop`.
 static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t lanes) {
     double cost = LOOP_COST / 4;
     double horizontal = 0;
+    bool has_rows = count_iterations(spans, ~k->accumulating) >= LATENCY_CHAINS;
     for (int t = 0; t < k->terms.count; t++) {
         const Term *term = k->terms.at[t];
         unsigned loops = term->kind == TERM_ACCUMULATE ? k->accumulating : term->loops;
@@ -108,7 +111,8 @@ static double vector_cost(const Kernel *k, const Dims *spans, int loop, int64_t 
             each += REREADING_COST;
         cost += MAX(each, term->kind == TERM_ACCUMULATE) * frequency(k, spans, loops);
         if (term->kind == TERM_ACCUMULATE && has_loop(k->accumulating, loop))
-            horizontal += HORIZONTAL_COST * frequency(k, spans, 0);
+            horizontal +=
+                (has_rows ? SHARED_HORIZONTAL_COST : HORIZONTAL_COST) * frequency(k, spans, 0);
     }
     for (int s = 0; s < k->stores.count; s++) {
         const Affine *address = &k->stores.at[s].address;
@@ -217,6 +221,30 @@ static bool slides_along_rows(const Kernel *k, const Nest *nest) {
     return slides;
 }
 
+static bool is_dense_along(const Affine *address, const Term *guard, int64_t loop) {
+    return address->steps[loop] == 1 && !address->dynamic && !guard;
+}
+
+// Whether lanes are combined, and all that follows reads and writes the rows side by side.
+static bool can_turn_epilogue(const Kernel *k, const Nest *nest) {
+    if (!has_loop(k->accumulating, nest->vector_loop) || nest->row_loop == NO_LOOP)
+        return false;
+    for (int t = 0; t < k->terms.count; t++) {
+        const Term *term = k->terms.at[t];
+        if (term->kind == TERM_LOAD && !(term->loops & k->accumulating) &&
+            has_loop(term->loops, nest->row_loop) &&
+            !is_dense_along(&term->affine, term->guard, nest->row_loop))
+            return false;
+    }
+    for (int s = 0; s < k->stores.count; s++) {
+        const Store *store = &k->stores.at[s];
+        if (!store_is_inner(k, store) &&
+            !is_dense_along(&store->address, store->guard, nest->row_loop))
+            return false;
+    }
+    return true;
+}
+
 static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machine, Nest *nest) {
     int accumulators = count_accumulations(k);
     int inner_terms = 1;
@@ -235,9 +263,10 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     choose_row_loop(k, spans, nest);
     bool shares = nest->is_product;
     bool slides = slides_along_rows(k, nest);
-    nest->rolls_epilogue = shares && !slides && !k->running &&
+    nest->turns_epilogue = can_turn_epilogue(k, nest);
+    nest->rolls_epilogue = shares && !slides && !k->running && !nest->turns_epilogue &&
                            k->terms.count - inner_terms > MOST_UNROLLED_EPILOGUE_TERMS;
-    if (nest->rolls_epilogue || slides)
+    if (nest->rolls_epilogue || nest->turns_epilogue || slides)
         points = MAX(1, MOST_TILE_TERMS / inner_terms);
     int64_t room =
         (shares ? machine->vector_registers * 3 / 4 : LATENCY_CHAINS) / MAX(accumulators, 1);

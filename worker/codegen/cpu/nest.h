@@ -48,6 +48,7 @@ typedef struct {
     Bound bounds[MAX_RANK]; // by loop
     int64_t is_product;     // a tile's rows share loads
     int64_t rolls_epilogue; // what follows the accumulation is a loop over the tile's rows
+    int64_t turns_epilogue; // or else it takes the rows as the lanes of its vectors
     int64_t prefetches;     // for the epilogue and the next tile
     Panel panel;
     uint64_t streamed; // a bit for each buffer that is written past the caches; the caller's choice
