@@ -98,6 +98,23 @@ test_triangles = agreement(
         for kind in (((4, 4), complex), ((70, 70), np.float32))
         for lower, adjoint in ((True, True), (False, False), (False, True))
     ),
+    *(
+        case(
+            linalg.triangular_solve,
+            triangular((count, n, n), dtype),
+            reals(count, n, columns, dtype=dtype),
+            lower,
+            adjoint,
+        )
+        for count, n, columns, dtype, lower, adjoint in (
+            (8, 1, 1, np.float32, True, False),
+            (37, 2, 1, np.float32, True, False),
+            (19, 5, 3, np.float32, False, True),
+            (21, 7, 12, float, False, False),
+            (9, 40, 2, np.float32, True, True),
+            (19, 4, 13, np.float32, True, False),
+        )
+    ),
     case(linalg.triangular_solve, definite((70, 70), float), reals(70, 3, dtype=float)),
     case(linalg.triangular_solve, triangular((2, 1, 3, 3), np.float32), reals(4, 3, 20)),
     case(linalg.triangular_solve, triangular((3, 3), np.float32), reals(3, 0)),

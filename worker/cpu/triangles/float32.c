@@ -5,4 +5,4 @@ typedef float Real;
 
 #include "worker/cpu/triangles/strips.h"
 
-const Triangles float32_triangles = {solve, factor, factor_many};
+const Triangles float32_triangles = {solve, factor, factor_many, solve_many};

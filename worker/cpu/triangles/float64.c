@@ -5,4 +5,4 @@ typedef double Real;
 
 #include "worker/cpu/triangles/strips.h"
 
-const Triangles float64_triangles = {solve, factor, factor_many};
+const Triangles float64_triangles = {solve, factor, factor_many, solve_many};

@@ -193,3 +193,34 @@ static void factor_many(Matrix x, Matrix lower, int64_t order, int64_t count, vo
         copy_matrix(from(lower, start, 0), lanes, taken, order * order);
     }
 }
+
+// The strides of `x` count vectors.
+VECTORISED static void solve_lanes(const Vector *lower, Matrix x, int64_t order, int64_t columns) {
+    for (int64_t i = 0; i < order; i++) {
+        for (int64_t j = 0; j < columns; j++) {
+            Vector *column = (Vector *)x.data + j * x.column_stride;
+            Vector rest = column[i * x.row_stride];
+            for (int64_t k = 0; k < i; k++)
+                rest -= lower[i * order + k] * column[k * x.row_stride];
+            column[i * x.row_stride] = rest / lower[i * order + i];
+        }
+    }
+}
+
+// Dense matrices of `size` elements as the rows of one, from the matrix `start` on.
+INLINED Matrix as_rows(Matrix first, int64_t size, int64_t start) {
+    return from((Matrix){first.data, size, 1}, start, 0);
+}
+
+static void solve_many(Matrix lower, Matrix right, Matrix x, int64_t order, int64_t columns,
+                       int64_t count, void *scratch) {
+    int64_t square = order * order, size = order * columns;
+    Matrix triangles = {scratch, 1, LANES}, sides = {(Vector *)scratch + square, 1, LANES};
+    for (int64_t start = 0; start < count; start += LANES) {
+        int64_t taken = MIN(LANES, count - start);
+        copy_matrix(triangles, as_rows(lower, square, start), taken, square);
+        copy_matrix(sides, as_rows(right, size, start), taken, size);
+        solve_lanes(scratch, (Matrix){sides.data, x.row_stride, x.column_stride}, order, columns);
+        copy_matrix(as_rows(x, size, start), sides, taken, size);
+    }
+}

@@ -25,6 +25,10 @@ typedef struct {
     // Likewise for small matrices, each of which is one row of `x` and of `lower`. Its scratch has
     // LANE_BYTES for each of a matrix's elements.
     void (*factor_many)(Matrix x, Matrix lower, int64_t order, int64_t count, void *scratch);
+    // As `solve`, with the same bits, for small systems whose dense matrices follow each other. Its
+    // scratch has LANE_BYTES for each element of a triangle's matrix and of a right side.
+    void (*solve_many)(Matrix lower, Matrix right, Matrix x, int64_t order, int64_t columns,
+                       int64_t count, void *scratch);
 } Triangles;
 
 extern const Triangles float32_triangles;
