@@ -18,7 +18,7 @@ static const double UNCACHED_BYTES = 48e6;
 
 enum {
     MOST_WASTE = 3, // beyond which a kernel finds another loop for its vectors
-    COMBINING_INSTRUCTIONS = 8 * VECTOR_LANES,
+    COMBINING_INSTRUCTIONS = 4 * VECTOR_LANES,
 };
 
 // Of a latency, what each further message adds when a worker has many to send at once.

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from support import trace
@@ -83,6 +84,20 @@ def test_dump(shoal, dense):
     assert "fusion" not in programs[0].read_text() and "fusion" in programs[-1].read_text()
     kernels = list((shoal.folder / "new/folder").glob("*.ll"))
     assert kernels and all("define" in kernel.read_text() for kernel in kernels)
+
+
+@pytest.mark.parametrize(
+    ("function", "streams"),
+    [
+        (lambda x, ids: x + 1, True),
+        (lambda x, ids: tf.math.unsorted_segment_sum(x, ids, 48), False),
+    ],
+)
+def test_only_a_result_that_is_written_once_passes_the_caches(shoal, function, streams):
+    traced = trace(function, np.zeros((200_000, 32), np.float32), np.zeros(200_000, np.int32))
+    shoal.plan(traced.graph, traced.feeds, traced.fetches, "--dump", "dump")
+    kernels = [path.read_text() for path in (shoal.folder / "dump").glob("*.ll")]
+    assert any("nontemporal" in kernel for kernel in kernels) == streams
 
 
 def test_a_convolution_of_one_large_image_holds_its_transforms_a_block_at_a_time(shoal):

@@ -26,15 +26,16 @@ static bool overwrites_operand(const Node *node, const Value *result) {
 }
 
 // An ordinary store first reads the line that it writes to, which is wasted if no cache will hold
-// the result until it is wanted.
-static uint64_t choose_streamed(const Job *job, int64_t points) {
-    const Node *node = job->node;
+// the result until it is wanted. A scatter or a segment sum may come back to a line at once.
+static uint64_t choose_streamed(const Job *job, const Kernel *kernel, int64_t points) {
     uint64_t streamed = 0;
-    for (int i = 0; i < node->results.count && node->operands.count + i < MOST_STREAMED; i++) {
-        const Value *result = node->results.at[i];
-        if (points * dtype_bytes(result->type.dtype) > MOST_CACHED_BYTES &&
-            !overwrites_operand(node, result) && !is_read_in_stage(job, result))
-            streamed |= UINT64_C(1) << (node->operands.count + i);
+    for (int s = 0; s < kernel->stores.count; s++) {
+        const Store *store = &kernel->stores.at[s];
+        const Value *result = job_buffer(job, store->buffer);
+        if (store->buffer < MOST_STREAMED && !store->address.dynamic &&
+            points * dtype_bytes(result->type.dtype) > MOST_CACHED_BYTES &&
+            !overwrites_operand(job->node, result) && !is_read_in_stage(job, result))
+            streamed |= UINT64_C(1) << store->buffer;
     }
     return streamed;
 }
@@ -49,7 +50,7 @@ static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
         spans.at[loop] = MIN(spans.at[loop], kernel->extents.at[loop]);
     Nest nest = nest_for(kernel, spans, host_machine());
     if (!kernel->accumulating && nest.row_loop == NO_LOOP)
-        nest.streamed = choose_streamed(job, dims_product(spans) * job->part_count);
+        nest.streamed = choose_streamed(job, kernel, dims_product(spans) * job->part_count);
     prepared->state =
         (void *)kernel_cache_request(job->kernels, arena, cpu_kernel_source(kernel, &nest));
     prepared->scratch_bytes = nest_scratch_bytes(&nest);
