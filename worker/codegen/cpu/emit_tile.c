@@ -3,7 +3,7 @@
 #include "worker/codegen/cpu/emitter.h"
 
 enum {
-    MOST_INTERLEAVED = 4,
+    MOST_INTERLEAVED = 6,
     PAIRED_LANES = 16,
 };
 

@@ -14,7 +14,9 @@ enum {
     LEAST_PREFETCHING_DEPTH = 96, // a shallower tile ends before memory answers
     PRODUCT_VECTORS = 4,
     SLIDING_VECTORS = 2,
-    LATENCY_CHAINS = 8, // independent accumulators that keep the arithmetic units busy
+    LONG_CHAIN_TERMS = 24,    // whose latency only more vectors hide
+    LONG_SWEEP_VECTORS = 512, // which repay their longer compilation
+    LATENCY_CHAINS = 8,       // independent accumulators that keep the arithmetic units busy
 };
 
 static const double HORIZONTAL_COST = 12;
@@ -257,7 +259,11 @@ static void choose_tile(const Kernel *k, const Dims *spans, const Machine *machi
     bool vectors_bounded = has_loop(k->bounded, nest->vector_loop);
     int64_t points = MAX(1, MOST_TILE_TERMS / (inner_terms + k->terms.count / 4));
     if (!k->accumulating) {
-        nest->vectors = even_tile(available, CLAMP(points, 1, 4), vectors_bounded);
+        int64_t most = CLAMP(points, 1, 4);
+        if (inner_terms >= LONG_CHAIN_TERMS && available >= LONG_SWEEP_VECTORS &&
+            machine->vector_registers > 16)
+            most += most / 2;
+        nest->vectors = even_tile(available, most, vectors_bounded);
         return;
     }
     choose_row_loop(k, spans, nest);
