@@ -1,5 +1,7 @@
 """Functions, branches, loops and lists, as TensorFlow 2 and as TensorFlow 1 spell them."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -83,6 +85,12 @@ def impossible_branch(x, p):
     return tf.cond(p, lambda: x, lambda: tf.matmul(shapeless, shapeless))
 
 
+def probing_branch(x, p, sizes):
+    return tf.cond(
+        p, lambda: x * sum(tf.reduce_sum(tf.ones([sizes[i]])) for i in range(3)), lambda: -x
+    )
+
+
 def switch(x, i):
     return tf.switch_case(i, [lambda: x, lambda: x * 2, lambda: x - 1])
 
@@ -98,7 +106,14 @@ test_branches, test_switched_branches = in_both_forms(
     *(case(switch, reals(4), np.int32(i)) for i in (0, 1, 5, -1)),
     case(guarded_assertion, reals(3), NO),
     case(impossible_branch, reals(2, 3), YES),
+    *(case(probing_branch, reals(4), p, np.int32([2, 5, 3])) for p in (YES, NO)),
 )
+
+
+def test_a_branch_that_is_not_taken_makes_no_probes(shoal):
+    shoal.call(probing_branch, reals(4), NO, np.int32([2, 5, 3]), flags=["--trace", "trace.json"])
+    events = json.loads((shoal.folder / "trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events].count("step") == 2  # one for the predicate
 
 
 def power(x, n):
@@ -319,8 +334,15 @@ def filled_by_data(x, trips):
     return repeat(trips, lambda _, n: tf.reduce_max(tf.fill([n], n)), x)
 
 
+def probes_in_some_trips(x, sizes):
+    """What its branch probes for is the same in each trip, so the loop is not written out."""
+    return repeat(20_000, lambda i, y: probing_branch(y, tf.equal(i % 7000, 0), sizes), x)
+
+
 test_written_out = agreement(
-    case(ever_flatter, reals(3), 101), case(filled_by_data, np.int32(3), 5)
+    case(ever_flatter, reals(3), 101),
+    case(filled_by_data, np.int32(3), 5),
+    case(probes_in_some_trips, reals(3), np.int32([2, 5, 3])),
 )
 test_too_long_to_write_out = pytest.mark.long(
     refusals(

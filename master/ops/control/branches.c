@@ -126,13 +126,27 @@ static Edges build_regions(Builder *b, State *state, Value *index, const Branche
     return (Edges){results, own, own};
 }
 
+// A probe for a branch that is not taken would run in every step, and recompile, for nothing.
+static Edges build_regions_without_probes(Builder *b, State *state, Value *index,
+                                          const Branches *branches) {
+    Builder before = *b;
+    b->probe = NULL;
+    Edges results = build_regions(b, state, index, branches);
+    b->probe = before.probe;
+    return results;
+}
+
 Edges build_branches(Builder *b, State *state, Value *index, const Branches *branches) {
     int64_t taken = 0;
     if (!b->failed && !constant_integer(b, index, &taken)) {
         Attempt attempt = attempt_begin(b);
-        Edges results = build_regions(b, state, index, branches);
+        Edges results = build_regions_without_probes(b, state, index, branches);
         if (!attempt_retract(&attempt, b))
             return results;
+        // Inside a loop the predicate may change while what the branches probe for does not.
+        if (b->probe && !build_known(b, index, "a predicate") &&
+            b->error->code == ERROR_UNSUPPORTED && attempt_retract(&attempt, b))
+            return build_regions(b, state, index, branches);
         taken = attempt_decide(&attempt, b, index);
     }
     if (b->failed)
