@@ -67,6 +67,7 @@ static const Pass placing[] = {
     {"fuse", fuse},
     {"merge-kernels", merge_kernels},
     {"merge-rows", merge_rows, NULL, 1U << DEVICE_CUDA},
+    {"limit-loops", NULL, limit_loops},
     {"stage", NULL, form_stages, 1U << DEVICE_CPU},
     {"order", NULL, order_nodes},
     {"plan-memory", NULL, plan_memory},

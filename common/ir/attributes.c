@@ -17,7 +17,7 @@ const AttributeField attribute_fields[] = {
     FIELD(starts, ATTRIBUTE_DIMS),      FIELD(strides, ATTRIBUTE_DIMS),
     FIELD(dilations, ATTRIBUTE_DIMS),   FIELD(low, ATTRIBUTE_DIMS),
     FIELD(high, ATTRIBUTE_DIMS),        FIELD(tensor, ATTRIBUTE_TENSOR),
-    FIELD(text, ATTRIBUTE_TEXT),
+    FIELD(text, ATTRIBUTE_TEXT),        FIELD(limited, ATTRIBUTE_FLAG),
 };
 
 const int attribute_field_count = G_N_ELEMENTS(attribute_fields);

@@ -12,6 +12,7 @@ typedef struct {
     int64_t count;
     bool reverse;
     bool in_order; // an accumulation takes its elements strictly one after another
+    bool limited;
     bool transpose_a;
     bool transpose_b;
     Dims shape;

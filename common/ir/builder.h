@@ -48,3 +48,7 @@ Value *build_unsized(Builder *builder, Value *x);
 
 // x at its full capacity, with no run-time sizes. The elements beyond them mean nothing.
 Value *build_capacity(Builder *builder, Value *x);
+
+// Likewise, and nothing need compute those elements. This is for readers that choose among them by
+// index, where the compiler cannot see that by itself.
+Value *build_limited(Builder *builder, Value *x);

@@ -81,6 +81,8 @@ void follow_sizes(Builder *b, Node *node) {
     const DimRule *rule = dim_rule_of(b->program->arena, node);
     Value *sizes[MAX_LABELS] = {0};
     gather_sizes(b, node, rule, sizes);
+    if (node->primitive == &prim_gather && node->operands.at[0]->sizes)
+        node->operands.at[0] = build_limited(b, node->operands.at[0]);
     for (int label = 0; label < rule->extents.rank && !b->failed; label++) {
         if (!sizes[label])
             continue;
@@ -117,6 +119,15 @@ Value *build_capacity(Builder *b, Value *x) {
     return whole;
 }
 
+Value *build_limited(Builder *b, Value *x) {
+    Value *whole = build_capacity(b, x);
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        if (run_time_size(x, axis))
+            return build(b, &prim_limit, &(Attributes){.axis = axis},
+                         VALUES(whole, x->sizes[axis]));
+    return whole;
+}
+
 Value *build_unsized(Builder *b, Value *x) {
     if (!x->sizes)
         return x;
@@ -126,7 +137,7 @@ Value *build_unsized(Builder *b, Value *x) {
         if (size)
             shape.at[axis] = tensor_get_integer(size, 0);
     }
-    Value *whole = build_capacity(b, x);
+    Value *whole = build_limited(b, x);
     // What lies beyond a size may have any slope.
     for (int axis = 0; axis < shape.rank && dtype_is(x->type.dtype, KIND_FLOAT); axis++)
         if (x->sizes[axis])

@@ -121,6 +121,8 @@ static Kernel *kernel_with_loops(Arena *arena, const Node *fusion) {
         bound_loop(k, fusion->split.over[m]);
     for (int n = 0; n < count_block_cuts(fusion); n++)
         bound_loop(k, nth_block_cut(fusion, n));
+    if (fusion->attributes->limited)
+        k->bounded |= 1U << fusion->attributes->axis;
     k->buffer_count = fusion->operands.count + fusion->results.count;
     return k;
 }

@@ -8,6 +8,10 @@ static bool infer_group(const Node *node, Type *results, Error *error) {
     if (node->regions.count != 1 ||
         !types_match(node->operands, 0, node->regions.at[0]->parameters, 0))
         return refuse(node, error, "it needs one region that takes the same types");
+    const Attributes *a = node->attributes;
+    if (a->limited && (a->axis < 0 || a->axis >= a->shape.rank || node->operands.count == 0 ||
+                       !type_equal(operand_type(node, 0), (Type){DTYPE_I64})))
+        return refuse(node, error, "a limit needs a loop and an int64 scalar");
     for (int i = 0; i < count_region_results(node); i++)
         results[i] = node->regions.at[0]->results.at[i]->type;
     return true;

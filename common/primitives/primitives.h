@@ -81,6 +81,8 @@
     /* `axis` on, clamped to their range. The first `count` axes of x and I are shared. The */     \
     /* result is x[:axis] + I[count:] + x[axis + n:]. */                                           \
     X(gather)                                                                                      \
+    /* (x, int64 scalar) {axis}: x, but from that index of the axis on it may hold anything. */    \
+    X(limit)                                                                                       \
     X(reshape)     /* (x) {shape} */                                                               \
     X(reinterpret) /* (x) {dtype} of another size: a last axis is added or consumed */
 
@@ -148,7 +150,8 @@
 
 #define GROUP_PRIMITIVES(X)                                                                        \
     /* (x...) {shape, axes} with one region: one generated kernel, which loops over `shape` and */ \
-    /* accumulates along `axes`. */                                                                \
+    /* accumulates along `axes`. With {limited}, its loop {axis} ends at the size in operand 0, */ \
+    /* or at 1 if that is less, and its results hold anything from there on. */                    \
     X(fusion)                                                                                      \
     /* (x...) {count} with one region, whose nodes run block by block; `count` blocks in a row */  \
     /* make a cell, which is one thread's task and one leaf of a reduction's fixed tree. */        \

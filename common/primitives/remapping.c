@@ -186,3 +186,29 @@ static Remap remap_window(const Node *node) {
 }
 
 REMAPPING(window);
+
+static bool infer_limit(const Node *node, Type *results, Error *error) {
+    results[0] = operand_type(node, 0);
+    int64_t axis = node->attributes->axis;
+    return (axis >= 0 && axis < results[0].shape.rank &&
+            type_equal(operand_type(node, 1), (Type){DTYPE_I64})) ||
+           refuse(node, error, "it needs an axis and an int64 scalar");
+}
+
+static void relate_limit(const Node *node, DimRule *rule) {
+    label_result_axes(node, rule);
+    label_in_sequence(&rule->operands[0], rule->extents.rank);
+}
+
+static const Term *limit_element(Elements *elements, const Node *node, const Index *index) {
+    return element_of(elements, node->operands.at[0], index);
+}
+
+const Primitive prim_limit = {.name = "limit",
+                              .class = CLASS_MOVEMENT,
+                              .arity = 2,
+                              .infer = infer_limit,
+                              .relate = relate_limit,
+                              .evaluate = evaluate_same_bytes,
+                              .element = limit_element,
+                              .gradient = unchanged_gradient};

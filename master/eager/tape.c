@@ -112,6 +112,11 @@ static bool drop_taped(Builder *b G_GNUC_UNUSED, Node *node, void *context G_GNU
            (node->primitive == &taped_link && replace_with(node, node->operands.at[0]));
 }
 
+// A gradient multiplies what lies beyond a size by zero, so that must be computed.
+static bool drop_limit(Builder *b G_GNUC_UNUSED, Node *node, void *context G_GNUC_UNUSED) {
+    return node->primitive == &prim_limit && replace_with(node, node->operands.at[0]);
+}
+
 // Its leaves are the trace's tensors, and then the seeds.
 static Recipe *derive(const Question *q, Error *error) {
     Trace *trace = q->trace;
@@ -132,7 +137,7 @@ static Recipe *derive(const Question *q, Error *error) {
     for (guint i = 0; i < q->targets->len; i++)
         is_needed[trace_number(trace, q->targets->pdata[i])] = true;
     trace_replay(trace, &forward, (Replay){values, is_needed, recipe->arena, &taped_link});
-    if (forward.failed)
+    if (forward.failed || !rewrite_region(taped, taped->main, drop_limit, NULL, error))
         return NULL;
     Gradients given = {0}, wanted = {0};
     for (guint i = 0; i < q->targets->len; i++) {

@@ -20,7 +20,8 @@ enum {
     LONGEST_SUM = 64 * 1024, // longer chains of float additions lose accuracy
     MOST_SPREAD = 8,         // points of a kernel for each element of an operand that it sweeps
     SMALL_PARTIAL_BYTES = 16 * 1024,
-    CELLS_PER_THREAD = 4, // with small partial results, for balance
+    CAPACITY_PER_SIZE = 8, // a guess, for the balance of a loop that ends at a run-time size
+    CELLS_PER_THREAD = 4,  // with small partial results, for balance
 };
 
 // Totals over this worker's share of a course.
@@ -39,6 +40,7 @@ typedef struct {
     double longest_sum; // along the course
     bool has_long_sum;  // across it
     bool has_sheets;
+    bool is_limited;
 } Load;
 
 typedef struct {
@@ -211,6 +213,7 @@ static void add_strand(Survey *s, Strand strand) {
     load->work_seconds += arithmetic;
     load->widest_bytes = MAX(load->widest_bytes, touched);
     load->call_seconds += KERNEL_CALL_SECONDS;
+    load->is_limited |= node->attributes->limited && node->attributes->axis == strand.label;
     double rows = (double)rule->extents.at[strand.label] / (double)s->course->units;
     if (is_product(node) && cuts_register_tiles(node, rule, strand.label))
         load->short_block_seconds += arithmetic * REGISTER_TILE_ROWS / rows;
@@ -237,7 +240,8 @@ static Blocking price_blocks(const Load *load, int64_t block_units, int threads)
                                        load->repeated_bytes * byte_seconds(load->fixed_bytes));
     if (load->has_long_sum || load->longest_sum * fraction * load->sheets > LONGEST_SUM)
         seconds *= 2;
-    seconds *= MIN(1, fraction * (double)(per_cell * divide_up(cells, threads)));
+    int64_t spare = load->is_limited && threads > 1 ? CAPACITY_PER_SIZE : 1;
+    seconds *= MIN(1, fraction * (double)(per_cell * spare * divide_up(cells, threads * spare)));
     if (cells > 1 && threads > 1)
         seconds += DISPATCH_SECONDS +
                    SHARING_SECONDS_PER_BYTE * MIN(load->shared_bytes, MOST_SHARED_BYTES) +

@@ -4,6 +4,7 @@
 #include "common/ir/rewrite.h"
 #include "common/primitives/views.h"
 #include "master/schedule/schedule.h"
+#include "master/schedule/tails.h"
 
 enum {
     MOST_KERNEL_COST = 600, // bounds a kernel's code, and the depth of recursion over it
@@ -21,6 +22,7 @@ typedef struct {
     bool repeated;    // each element more than once
     bool scattered;   // and not just by overlapping windows, or a few times over
     bool stored;      // by a node that is not a kernel
+    bool is_size;     // which needs a buffer if it is to end any kernel's loop
     int redone;       // the longest row of nodes after it that several kernels compute
 } Reading;
 
@@ -69,6 +71,8 @@ static bool is_cheaper_to_redo(const Node *node) {
 
 static bool can_inline(const Fuser *fuser, const Node *node, Reading reading) {
     const Primitive *primitive = node->primitive;
+    if (reading.is_size)
+        return false;
     if (primitive == &prim_constant)
         return is_single(node_result(node)) &&
                !dtype_is(node_result(node)->type.dtype, KIND_COMPLEX);
@@ -142,6 +146,9 @@ static void note_stored(Fuser *fuser, Values values) {
 
 // Returns whether the node stays.
 static bool decide(Fuser *fuser, Node *node) {
+    const Value *size = size_read_by(node);
+    if (size)
+        fuser->readings[size->id].is_size = true;
     if (node->results.count == 1) {
         int id = node_result(node)->id;
         Reading reading = fuser->readings[id];

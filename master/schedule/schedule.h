@@ -15,6 +15,10 @@ bool merge_kernels(Program *program, Error *error);
 // back over the row. Such a kernel cannot be cut along its rows.
 bool merge_rows(Program *program, Error *error);
 
+// On a CPU, ends kernels' loops at run-time sizes, so that they do no work for the rest of a
+// capacity.
+bool limit_loops(Program *program, const Target *target, Error *error);
+
 // Groups nodes that share a label into stages, which run block by block and on all threads.
 bool form_stages(Program *program, const Target *target, Error *error);
 

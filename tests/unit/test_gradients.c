@@ -99,6 +99,7 @@ static const char *const programs[] = {
     "%b = slice %u starts=[1,0] strides=[1,1] shape=[2,4];"
     "%c = slice %u starts=[2,0] strides=[1,1] shape=[2,4];%y = fma %a %b %c",
     "%y = pad %x %s low=[1,0] high=[2,1] dilations=[1,3]",
+    "%n = constant tensor=int64[]{3};%y = limit %x %n",
     "%y = concatenate %x %u %x axis=0",
     "%y = window %image axes=[1,2] shape=[3,2] strides=[2,1] dilations=[1,3]",
     "%y = window %image axes=[1,3] shape=[3,1] strides=[2,3] dilations=[2,1]",

@@ -6,6 +6,11 @@ enum {
     MOST_CACHED_BYTES = 24 << 20 // of one result, on one worker
 };
 
+typedef struct {
+    void *const *function;
+    int limited_loop;
+} Fusion;
+
 static bool is_read_in_stage(const Job *job, const Value *result) {
     for (int n = 0; is_cut(job->node->block) && n < job->region->nodes.count; n++) {
         const Node *node = job->region->nodes.at[n];
@@ -51,16 +56,27 @@ static bool prepare_fusion(Arena *arena, const Job *job, Prepared *prepared,
     Nest nest = nest_for(kernel, spans, host_machine());
     if (!kernel->accumulating && nest.row_loop == NO_LOOP)
         nest.streamed = choose_streamed(job, kernel, dims_product(spans) * job->part_count);
-    prepared->state =
-        (void *)kernel_cache_request(job->kernels, arena, cpu_kernel_source(kernel, &nest));
+    Fusion fusion = {kernel_cache_request(job->kernels, arena, cpu_kernel_source(kernel, &nest)),
+                     node->attributes->limited ? (int)node->attributes->axis : NO_LOOP};
+    prepared->state = arena_copy(arena, &fusion, sizeof fusion);
     prepared->scratch_bytes = nest_scratch_bytes(&nest);
     prepared->checks = kernel->checks;
     return true;
 }
 
 static void run_fusion(void *state, const Call *call) {
-    KernelFunction function = (KernelFunction) * (void *const *)state;
-    function(call->buffers, call->ranges->at, call->fault, call->scratch);
+    const Fusion *fusion = state;
+    const Range *ranges = call->ranges->at;
+    Box limited;
+    if (fusion->limited_loop != NO_LOOP) {
+        limited = *call->ranges;
+        ranges = limited.at;
+        Range *range = &limited.at[fusion->limited_loop];
+        range->end = MIN(range->end, MAX(*(const int64_t *)call->buffers[0], 1));
+        if (range->end <= range->start)
+            return;
+    }
+    ((KernelFunction)*fusion->function)(call->buffers, ranges, call->fault, call->scratch);
 }
 
 const Routine routine_fusion = {&prim_fusion, prepare_fusion, run_fusion};

@@ -63,9 +63,13 @@ Job *job_create(Arena *arena, const Program *program, const Node *node, int rank
 }
 
 bool job_starts_from_identity(const Job *job, int result) {
+    const Attributes *a = job->node->attributes;
+    bool may_be_idle =
+        job->part_count == 0 || (a->limited && job->first_part.at[a->axis].start > 0 &&
+                                 axis_with_label(&job->rule->results[result], (int)a->axis) < 0);
     return job->rule->combiners[result] != COMBINE_NONE &&
            !node_contains(job->node, &prim_scatter) &&
-           (job->part_count == 0 || node_contains(job->node, &prim_segment_reduce));
+           (may_be_idle || node_contains(job->node, &prim_segment_reduce));
 }
 
 int64_t job_offset(const Job *job, int buffer, Dims index) {

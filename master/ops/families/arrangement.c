@@ -30,7 +30,7 @@ static Value *lower_unpack(Op *op) {
 static Value *concatenate_sized(Builder *b, Values parts, int axis) {
     Values whole = NO_VALUES;
     for (int i = 0; i < parts.count; i++)
-        LIST_PUSH(b->program->arena, &whole, build_capacity(b, parts.at[i]));
+        LIST_PUSH(b->program->arena, &whole, build_limited(b, parts.at[i]));
     Value *joined = build_concatenate(b, whole, axis);
     Value *position = build_iota(b, (Type){DTYPE_I64, DIMS(extent_of(joined, axis))}, 0);
     Value *source = position;

@@ -107,7 +107,7 @@ static Value *reshape_rows(Op *op, Value *x) {
     if (old_row % dims_product(row.shape) != 0)
         return NULL;
     shape.at[0] = extent_of(x, 0) * factor;
-    return build_sized(b, build_reshape(b, build_capacity(b, x), shape), 0,
+    return build_sized(b, build_reshape(b, build_limited(b, x), shape), 0,
                        build_multiply(b, x->sizes[0], build_int64(b, factor)));
 }
 

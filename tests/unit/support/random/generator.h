@@ -89,6 +89,7 @@ Value *make_convolution(Generator *g, const Primitive *primitive);
 Value *make_top_k(Generator *g, const Primitive *primitive);
 Value *make_kth_largest(Generator *g, const Primitive *primitive);
 Value *make_sort(Generator *g, const Primitive *primitive);
+Value *make_sized(Generator *g, const Primitive *primitive);
 
 Value *make_while(Generator *g, const Primitive *primitive);
 Value *make_case(Generator *g, const Primitive *primitive);
