@@ -77,8 +77,8 @@ Value *build_elementwise(Builder *b, const Primitive *primitive, const Attribute
     Values aligned = {at, operands.count};
     memcpy(at, operands.at, sizeof(Value *) * (size_t)operands.count);
     Dims shape;
-    if (!broadcast_shapes(aligned, &shape)) {
-        // Capacities may differ where the sizes agree.
+    // Capacities may differ where the sizes agree.
+    if (!broadcast_shapes(aligned, &shape) || is_worth_probing(b, aligned, shape)) {
         for (int i = 0; i < aligned.count; i++)
             at[i] = build_unsized(b, at[i]);
     }

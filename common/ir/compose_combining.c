@@ -1,5 +1,6 @@
 // The part of compose.h that combines elements.
 #include "common/ir/compose.h"
+#include "common/ir/sizes.h"
 
 static Value *widened(Builder *b, Value *x) {
     return build_convert(b, x, dtype_widened(x->type.dtype));
@@ -77,8 +78,10 @@ static int64_t summed_extent(const Value *x, bool is_last) {
 
 Value *build_dot(Builder *b, Value *x, Value *y, bool transpose_x, bool transpose_y) {
     Attributes attributes = {.transpose_a = transpose_x, .transpose_b = transpose_y};
-    if (summed_extent(x, !transpose_x) != summed_extent(y, transpose_y)) {
-        // Capacities may differ where the sizes agree.
+    Dims sides = DIMS(summed_extent(x, transpose_x), summed_extent(y, !transpose_y));
+    // Capacities may differ where the sizes agree.
+    if (summed_extent(x, !transpose_x) != summed_extent(y, transpose_y) ||
+        is_worth_probing(b, VALUES(x, y), sides)) {
         x = build_unsized(b, x);
         y = build_unsized(b, y);
     }

@@ -43,6 +43,12 @@ typedef struct {
     int64_t offset; // bytes; for an input or output, its position in the program's list
 } Place;
 
+// What a run-time size has been a size of.
+typedef struct {
+    int64_t capacity; // of the first such axis
+    int64_t elements; // of the largest such tensor
+} Room;
+
 struct Value {
     Type type;
     Node *node; // NULL for a region's parameter
@@ -54,6 +60,7 @@ struct Value {
     // While a program is built: NULL, or for each axis NULL or an int64 scalar, its run-time size.
     // The type's extent is then a capacity, and the elements beyond the size mean nothing.
     Value **sizes;
+    Room *room;          // likewise, if this is such a size
     const Tensor *known; // caches value_constant()
     bool varies;         // caches its failure
     Value *replacement;  // set by a rewrite; see rewrite.h

@@ -4,6 +4,19 @@
 #include "common/ir/dim_rule.h"
 #include "common/ir/marks.h"
 
+static const double VAST_ELEMENTS = 1 << 26;
+static const double VAST_GROWTH = 16;
+
+bool is_worth_probing(const Builder *b, Values operands, Dims result) {
+    double elements = 1, largest = 0;
+    for (int axis = 0; axis < result.rank; axis++)
+        elements *= (double)result.at[axis];
+    for (int i = 0; i < operands.count; i++)
+        largest = MAX(largest, (double)dims_product(operands.at[i]->type.shape));
+    return b->probe && b->region == b->program->main &&
+           elements > MAX(VAST_ELEMENTS, VAST_GROWTH * largest);
+}
+
 static Value *renamed(Builder *b, Value *x) {
     return build(b, &prim_reshape, &(Attributes){.shape = x->type.shape}, VALUES(x));
 }
@@ -12,6 +25,9 @@ static void set_size(Builder *b, Value *x, int axis, Value *size) {
     if (!x->sizes)
         x->sizes = ARENA_ARRAY(b->program->arena, Value *, MAX_RANK);
     x->sizes[axis] = size;
+    if (!size->room)
+        size->room = arena_copy(b->program->arena, &(Room){x->type.shape.at[axis]}, sizeof(Room));
+    size->room->elements = MAX(size->room->elements, dims_product(x->type.shape));
 }
 
 // True at the elements of x's shape that lie within `size` along the axis.

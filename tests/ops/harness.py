@@ -212,6 +212,14 @@ class Batch:
         ]
         record(request, self.graph, self.feeds, self.flags, results)
 
+    def plan_by_shapes(self, shoal):
+        """With only the feeds' shapes, nothing can be probed."""
+        flags = []
+        for name, array in self.feeds.items():
+            flags += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
+        fetches = [name for names in self.fetches for name in names]
+        return shoal.plan(self.graph, {}, fetches, *flags)
+
     def attempt(self, shoal, cluster):
         """Returns the Result, and each case's arrays if the run succeeded."""
         paths = {name: shoal.new_path(".npy") for names in self.fetches for name in names}

@@ -278,7 +278,6 @@ test_lists = agreement(
 
 @pytest.mark.parametrize("switches", [False, True])
 def test_loops_need_no_look_at_the_data(shoal, switches):
-    """With only the feeds' shapes, nothing can be probed."""
     cases = [
         case(with_gradient(recurrent), reals(5, 4, 3), reals(3, 3)),
         case(with_gradient(triangular_loops), reals(4)),
@@ -286,11 +285,7 @@ def test_loops_need_no_look_at_the_data(shoal, switches):
         case(conjugate_gradients, MATRIX, reals(7, dtype=float)),
     ]
     batch = Batch([each.with_switches() if switches else each for each in cases])
-    flags = []
-    for name, array in batch.feeds.items():
-        flags += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
-    fetches = [name for names in batch.fetches for name in names]
-    assert shoal.plan(batch.graph, {}, fetches, *flags)["workers"] == 1
+    assert batch.plan_by_shapes(shoal)["workers"] == 1
 
 
 def set_wrong_shape(x):

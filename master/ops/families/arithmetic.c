@@ -2,6 +2,7 @@
 #include "common/ir/functions.h"
 #include "common/ir/marks.h"
 #include "master/ops/maths.h"
+#include "master/ops/sized_shapes.h"
 #include "master/ops/tensor_list.h"
 
 #include <math.h>
@@ -69,9 +70,10 @@ static Value *add_lists(Op *op) {
 static Value *lower_add_n(Op *op) {
     if (op_input_edge(op, 0).kind == EDGE_LIST)
         return add_lists(op);
-    Value *sum = op_input(op, 0);
-    for (int i = 1; i < op->inputs.count; i++) {
-        Value *term = op_input(op, i);
+    Values terms = build_sized_alike(op->b, op_inputs(op, 0, op->inputs.count), -1);
+    Value *sum = terms.count > 0 ? terms.at[0] : op_input(op, 0);
+    for (int i = 1; i < terms.count; i++) {
+        Value *term = terms.at[i];
         op_require(op, dims_equal(shape_of(sum), shape_of(term)), "the shapes must be the same");
         sum = build_add(op->b, sum, term);
     }
@@ -135,14 +137,15 @@ static Value *lower_next_after(Op *op) {
 }
 
 static Value *lower_clip(Op *op) {
-    Value *x = op_input(op, 0);
+    Builder *b = op->b;
+    Value *low = build_unsized(b, op_input(op, 1)), *high = build_unsized(b, op_input(op, 2));
+    Value *x =
+        rank_of(low) + rank_of(high) == 0 ? op_input(op, 0) : build_unsized(b, op_input(op, 0));
     for (int i = 1; i < 3; i++) {
-        Dims shape = shape_of(op_input(op, i));
+        Dims shape = shape_of(i == 1 ? low : high);
         op_require(op, shape.rank == 0 || dims_equal(shape, shape_of(x)),
                    "%s must be a scalar or have the input's shape", op_input_name(op, i));
     }
-    Builder *b = op->b;
-    Value *low = op_input(op, 1), *high = op_input(op, 2);
     if (!is_kind(x, KIND_COMPLEX))
         return build_clamp(b, x, low, high);
     Value *(*const parts[])(Builder *, Value *) = {build_real_part, build_imaginary_part};
@@ -171,12 +174,12 @@ static Value *rsqrt_gradient(Builder *b, Value *y, Value *dy) {
 
 const OpSpec arithmetic_ops[] = {
     {"Abs", "x", "y", "", lower_unary, OP_SIZED, &prim_abs},
-    {"AccumulateNV2", "inputs*N", "sum", "", lower_add_n},
+    {"AccumulateNV2", "inputs*N", "sum", "", lower_add_n, OP_SIZED},
     {"Add", "x y", "z", "", lower_binary, OP_SIZED, &prim_add},
-    {"AddN", "inputs*N", "sum", "", lower_add_n},
+    {"AddN", "inputs*N", "sum", "", lower_add_n, OP_SIZED},
     {"AddV2", "x y", "z", "", lower_binary, OP_SIZED, &prim_add},
     {"Ceil", "x", "y", "", lower_unary, OP_SIZED, &prim_ceil},
-    {"ClipByValue", "t clip_value_min clip_value_max", "output", "", lower_clip},
+    {"ClipByValue", "t clip_value_min clip_value_max", "output", "", lower_clip, OP_SIZED},
     {"Div", "x y", "z", "", lower_binary, OP_SIZED, .binary = divide},
     {"DivNoNan", "x y", "z", "", lower_binary, OP_SIZED, .binary = divide_no_nan},
     {"Floor", "x", "y", "", lower_unary, OP_SIZED, &prim_floor},

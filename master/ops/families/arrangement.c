@@ -1,5 +1,6 @@
 // Joining, parting, padding and reordering whole tensors.
-#include "master/ops/op.h"
+#include "common/ir/sizes.h"
+#include "master/ops/sized_shapes.h"
 
 #include <inttypes.h>
 
@@ -12,13 +13,18 @@ static Value *lower_transpose(Op *op) {
 }
 
 static Value *lower_pack(Op *op) {
-    Values parts = op_inputs(op, 0, op->inputs.count);
+    Values parts = build_sized_alike(op->b, op_inputs(op, 0, op->inputs.count), -1);
     return build_stack(op->b, parts, op_axis(op, op_int(op, "axis"), rank_of(op_input(op, 0)) + 1));
 }
 
+// With no run-time size along the axis.
+static Value *input_to_part(Op *op, int input, int axis) {
+    return build_sized_alike(op->b, VALUES(op_input(op, input)), axis).at[0];
+}
+
 static Value *lower_unpack(Op *op) {
-    Value *x = op_input(op, 0);
-    int axis = op_axis(op, op_int(op, "axis"), rank_of(x));
+    int axis = op_axis(op, op_int(op, "axis"), rank_of(op_input(op, 0)));
+    Value *x = input_to_part(op, 0, axis);
     int count = op_output_count(op);
     op_require(op, extent_of(x, axis) == count, "axis %d must have size %d", axis, count);
     for (int i = 0; !op->b->failed && i < count; i++)
@@ -49,8 +55,13 @@ static Value *lower_concat(Op *op) {
     bool axis_is_first = op->spec->variant;
     Values given = op_inputs(op, axis_is_first, op->inputs.count - 1);
     int axis = op_input_axis(op, axis_is_first ? 0 : -1, rank_of(op_input(op, axis_is_first)));
-    Values parts = NO_VALUES;
     bool sized = false;
+    for (int i = 0; i < given.count; i++)
+        sized |= axis_is_sized(given.at[i], axis);
+    if (!sized)
+        return build_concatenate(op->b, build_sized_alike(op->b, given, axis), axis);
+    Values parts = NO_VALUES;
+    sized = false;
     for (int i = 0; i < given.count; i++) {
         Value *part = given.at[i];
         for (int other = 0; other < rank_of(part); other++)
@@ -63,8 +74,8 @@ static Value *lower_concat(Op *op) {
 }
 
 static Value *lower_split(Op *op) {
-    Value *x = op_input(op, 1);
-    int axis = op_input_axis(op, 0, rank_of(x));
+    int axis = op_input_axis(op, 0, rank_of(op_input(op, 1)));
+    Value *x = input_to_part(op, 1, axis);
     int count = op_output_count(op);
     if (!op_require(op, count > 0 && extent_of(x, axis) % count == 0,
                     "a size of %" PRId64 " does not split evenly in %d", extent_of(x, axis), count))
@@ -77,9 +88,9 @@ static Value *lower_split(Op *op) {
 
 // One size may be -1, for the rest.
 static Value *lower_split_by_sizes(Op *op) {
-    Value *x = op_input(op, 0);
     Integers sizes = op_input_ints(op, 1);
-    int axis = op_input_axis(op, 2, rank_of(x)), open = 0;
+    int axis = op_input_axis(op, 2, rank_of(op_input(op, 0))), open = 0;
+    Value *x = input_to_part(op, 0, axis);
     int64_t extent = extent_of(x, axis), rest = extent;
     op_require(op, sizes.count == op_output_count(op),
                "'size_splits' must have an entry for each part");
@@ -113,10 +124,29 @@ static Value *lower_pad(Op *op) {
     return build_pad(op->b, x, fill, paddings.low, paddings.high);
 }
 
-// One axis at a time, so that the rank grows by one at most.
+// A tiling that only repeats axes of size 1, and so can keep run-time sizes. Else NULL.
+static Value *tile_sized(Op *op, Value *x) {
+    SizedShape shape = op_input_sized_shape(op, 1);
+    bool fits = shape.capacity.rank == rank_of(x);
+    for (int axis = 0; fits && axis < rank_of(x); axis++) {
+        if (extent_of(x, axis) == 1 && !axis_is_sized(x, axis))
+            continue;
+        fits = shape.capacity.at[axis] == 1 && !shape.sizes[axis];
+        shape.capacity.at[axis] = extent_of(x, axis);
+        shape.sizes[axis] = axis_is_sized(x, axis) ? x->sizes[axis] : NULL;
+    }
+    if (!fits ||
+        (dims_product(shape_of(x)) > 1 && is_worth_probing(op->b, VALUES(x), shape.capacity)))
+        return NULL;
+    return build_broadcast_sized(op->b, x, &shape);
+}
+
 // One broadcast repeats as many axes as the limit on ranks allows.
 static Value *lower_tile(Op *op) {
-    Value *x = op_input(op, 0);
+    Value *repeats = tile_sized(op, op_input(op, 0));
+    if (repeats)
+        return repeats;
+    Value *x = build_unsized(op->b, op_input(op, 0));
     Dims multiples = op_input_shape(op, 1);
     op_require(op, multiples.rank == rank_of(x), "'multiples' must have an entry for each axis");
     while (!op->b->failed && !dims_equal(multiples, dims_filled(multiples.rank, 1))) {
@@ -144,14 +174,15 @@ const OpSpec arrangement_ops[] = {
     {"Concat", "concat_dim values*N", "output", "", lower_concat, OP_SIZED, .variant = true},
     {"ConcatV2", "values*N axis", "output", "", lower_concat, OP_SIZED},
     {"ConjugateTranspose", "x perm", "y", "", lower_transpose, OP_SIZED, .variant = true},
-    {"Pack", "values*N", "output", "axis=0", lower_pack},
+    {"Pack", "values*N", "output", "axis=0", lower_pack, OP_SIZED},
     {"Pad", "input paddings", "output", "", lower_pad},
     {"PadV2", "input paddings constant_values", "output", "", lower_pad},
     {"ParallelConcat", "values*N", "output", "shape", lower_parallel_concat},
-    {"Split", "split_dim value", "output*num_split", "", lower_split},
-    {"SplitV", "value size_splits split_dim", "output*num_split", "", lower_split_by_sizes},
-    {"Tile", "input multiples", "output", "", lower_tile},
+    {"Split", "split_dim value", "output*num_split", "", lower_split, OP_SIZED},
+    {"SplitV", "value size_splits split_dim", "output*num_split", "", lower_split_by_sizes,
+     OP_SIZED},
+    {"Tile", "input multiples", "output", "", lower_tile, OP_SIZED},
     {"Transpose", "x perm", "y", "", lower_transpose, OP_SIZED},
-    {"Unpack", "value", "output*num", "axis=0", lower_unpack},
+    {"Unpack", "value", "output*num", "axis=0", lower_unpack, OP_SIZED},
     {NULL},
 };

@@ -1,6 +1,7 @@
 // Arithmetic on shapes, offsets and permutations, which is mostly the work of gradients.
 #include "master/ops/indices.h"
 #include "master/ops/maths.h"
+#include "master/ops/sized_shapes.h"
 
 typedef struct {
     Dims x; // each with ones in front, up to the common rank
@@ -8,10 +9,9 @@ typedef struct {
     Dims common;
 } Broadcast;
 
-static Broadcast input_broadcast(Op *op) {
+static Broadcast broadcast_of(Op *op, Dims x, Dims y) {
     op_require_rank(op, 0, 1, 1);
     op_require_rank(op, 1, 1, 1);
-    Dims x = op_input_dims(op, 0), y = op_input_dims(op, 1);
     Broadcast both = {dims_join(dims_filled(y.rank - x.rank, 1), x),
                       dims_join(dims_filled(x.rank - y.rank, 1), y)};
     for (int axis = 0; axis < both.x.rank; axis++) {
@@ -24,13 +24,38 @@ static Broadcast input_broadcast(Op *op) {
 }
 
 static Value *lower_broadcast_args(Op *op) {
-    return build_integers(op->b, dtype_of(op_input(op, 0)), input_broadcast(op).common);
+    Broadcast both = broadcast_of(op, op_input_dims(op, 0), op_input_dims(op, 1));
+    return build_integers(op->b, dtype_of(op_input(op, 0)), both.common);
+}
+
+// Both shapes, with -1 for each run-time size. False unless those meet only themselves, or ones.
+static bool find_sized_shapes(Op *op, Dims shapes[2]) {
+    SizedShape sized[2];
+    for (int side = 0; side < 2; side++) {
+        if (op_input_is_constant(op, side))
+            sized[side] = (SizedShape){op_input_dims(op, side)};
+        else if (!find_sized_shape(op->b, op_input(op, side), 0, &sized[side]))
+            return false;
+        shapes[side] = sized[side].capacity;
+        for (int axis = 0; axis < shapes[side].rank; axis++)
+            shapes[side].at[axis] = sized[side].sizes[axis] ? -1 : shapes[side].at[axis];
+    }
+    for (int x = shapes[0].rank - 1, y = shapes[1].rank - 1; x >= 0 && y >= 0; x--, y--)
+        if (shapes[0].at[x] != 1 && shapes[1].at[y] != 1 &&
+            !sizes_are_same(sized[0].sizes[x], sized[1].sizes[y]))
+            return false;
+    return true;
 }
 
 // The axes that each gradient is summed over: all of size 1, unless the two shapes are the same.
+// A run-time size that happens to be 1 is left out, since a sum over it would change nothing.
 static Value *lower_broadcast_gradient_args(Op *op) {
-    Broadcast both = input_broadcast(op);
-    bool same = dims_equal(op_input_dims(op, 0), op_input_dims(op, 1));
+    Dims shapes[2];
+    bool are_found = find_sized_shapes(op, shapes);
+    for (int side = 0; side < 2 && !are_found; side++)
+        shapes[side] = op_input_dims(op, side);
+    Broadcast both = broadcast_of(op, shapes[0], shapes[1]);
+    bool same = dims_equal(shapes[0], shapes[1]);
     for (int side = 0; side < 2; side++) {
         Dims shape = side ? both.y : both.x, axes = NO_DIMS;
         for (int axis = 0; !same && axis < shape.rank; axis++)

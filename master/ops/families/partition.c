@@ -15,10 +15,21 @@ typedef struct {
     Value *numbers;
 } Numbered;
 
+static bool has_sized_rows(const Value *data, const Value *numbers) {
+    for (int axis = 0; axis < rank_of(data); axis++)
+        if (axis_is_sized(data, axis) != (axis == 0))
+            return false;
+    return axis_is_sized(numbers, 0) && extent_of(data, 0) == extent_of(numbers, 0);
+}
+
 static Numbered numbered_rows(Op *op, int data_input, int number_input) {
     Builder *b = op->b;
     op_require_kind(op, number_input, KIND_INTEGER);
     Value *data = op_input(op, data_input), *numbers = op_input(op, number_input);
+    if (rank_of(numbers) != 1 || rank_of(data) == 0 || !has_sized_rows(data, numbers)) {
+        data = build_unsized(b, data);
+        numbers = build_unsized(b, numbers);
+    }
     int rank = rank_of(numbers);
     op_require(op, dims_equal(dims_slice(shape_of(data), 0, rank), shape_of(numbers)),
                "the data's shape, %s, must begin with %s", dims_text(shape_of(data)).text,
@@ -52,25 +63,41 @@ static Value *lower_dynamic_partition(Op *op) {
 }
 
 // Later rows win, and rows that nothing names are zeros.
+static Value *stitch(Op *op, Values rows, Values numbers) {
+    Builder *b = op->b;
+    Values largest = NO_VALUES;
+    for (int i = 0; i < numbers.count; i++)
+        LIST_PUSH(op->arena, &largest, build_reduce(b, numbers.at[i], DIMS(0), COMBINE_MAX));
+    Type type = rows.at[0]->type;
+    type.shape.at[0] = op_index_span(op, build_stack(b, largest, 0), "the largest index");
+    Value *merged = build_full(b, type, 0);
+    for (int i = 0; i < rows.count; i++) {
+        Value *index = build_check_index(b, numbers.at[i], build_int64(b, type.shape.at[0]));
+        merged = build_scatter(b, merged, rows.at[i], VALUES(index), COMBINE_NONE);
+    }
+    return merged;
+}
+
 static Value *lower_dynamic_stitch(Op *op) {
     Builder *b = op->b;
     int count = op->inputs.count / 2;
     Values rows = NO_VALUES, numbers = NO_VALUES;
+    bool has_sizes = false;
     for (int i = 0; i < count; i++) {
         Numbered part = numbered_rows(op, count + i, i);
         LIST_PUSH(op->arena, &rows, part.rows);
         LIST_PUSH(op->arena, &numbers, part.numbers);
+        has_sizes |= has_run_time_size(part.rows);
     }
-    Value *data = build_concatenate(b, rows, 0), *index = build_concatenate(b, numbers, 0);
-    Type merged = data->type;
-    merged.shape.at[0] = op_index_span(op, index, "the largest index");
-    index = build_check_index(b, index, build_int64(b, merged.shape.at[0]));
-    return build_scatter(b, build_full(b, merged, 0), data, VALUES(index), COMBINE_NONE);
+    if (has_sizes && !b->failed)
+        return stitch(op, rows, numbers);
+    return stitch(op, VALUES(build_concatenate(b, rows, 0)),
+                  VALUES(build_concatenate(b, numbers, 0)));
 }
 
 const OpSpec partition_ops[] = {
     {"DynamicPartition", "data partitions", "outputs*num_partitions", "", lower_dynamic_partition},
-    {"DynamicStitch", "indices*N data*N", "merged", "", lower_dynamic_stitch},
-    {"ParallelDynamicStitch", "indices*N data*N", "merged", "", lower_dynamic_stitch},
+    {"DynamicStitch", "indices*N data*N", "merged", "", lower_dynamic_stitch, OP_SIZED},
+    {"ParallelDynamicStitch", "indices*N data*N", "merged", "", lower_dynamic_stitch, OP_SIZED},
     {NULL},
 };

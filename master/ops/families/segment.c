@@ -2,6 +2,7 @@
 #include "master/ops/indices.h"
 #include "master/ops/maths.h"
 #include "master/ops/ordering.h"
+#include "master/ops/sized_shapes.h"
 
 #include <inttypes.h>
 
@@ -44,11 +45,20 @@ static Value *lower_unsorted_segment(Op *op) {
     Builder *b = op->b;
     Value *data = op_input(op, 0), *ids = op_input(op, 1);
     Combiner combiner = (Combiner)op->spec->variant;
-    int64_t count = input_count(op, 2);
     op_require_kind(op, 1, KIND_INTEGER);
-    Value *ok = build_less(b, build_convert(b, ids, DTYPE_I64), build_int64(b, count));
-    ids = build_check(b, ok, ids, "segment id {} is not below num_segments, %" PRId64, count);
+    // As when repeated indices are merged: no more segments than rows, so no more room than the
+    // data.
+    SizedShape given;
+    bool is_sized = find_sized_shape(b, op_input(op, 2), 0, &given) && given.capacity.rank == 1 &&
+                    given.capacity.at[0] <= dims_product(shape_of(ids));
+    int64_t count = is_sized ? given.capacity.at[0] : input_count(op, 2);
+    Value *size = is_sized ? given.sizes[0] : build_int64(b, count);
+    Value *ok = build_less(b, build_convert(b, ids, DTYPE_I64), size);
+    ids = is_sized
+              ? build_check(b, ok, ids, "segment id {} is not below num_segments")
+              : build_check(b, ok, ids, "segment id {} is not below num_segments, %" PRId64, count);
     Value *result = reduce_rows(b, data, ids, count, combiner);
+    result = is_sized ? build_sized(b, result, 0, size) : result;
     if (!is_kind(result, KIND_FLOAT) || (combiner != COMBINE_MAX && combiner != COMBINE_MIN))
         return result;
     Value *largest = largest_finite(b, dtype_of(result));

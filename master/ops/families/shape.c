@@ -1,5 +1,5 @@
 // Asking for a shape, and changing one without moving elements.
-#include "master/ops/op.h"
+#include "master/ops/sized_shapes.h"
 
 #include <inttypes.h>
 
@@ -89,32 +89,20 @@ static Dims resolve_reshape(Op *op, Dims from, Dims to) {
     return to;
 }
 
-// Keeps the run-time size of the first axis where each of its rows becomes whole rows. Else NULL.
-static Value *reshape_rows(Op *op, Value *x) {
-    Builder *b = op->b;
-    for (int axis = 0; axis < MAX(rank_of(x), 1); axis++)
-        if (axis_is_sized(x, axis) != (axis == 0))
-            return NULL;
-    if (!op_input_is_constant(op, 1))
+// NULL if the result cannot keep a run-time size.
+static Value *reshape_sized(Op *op, Value *x) {
+    SizedShape shape;
+    if (op_input_is_constant(op, 1))
+        shape = (SizedShape){op_input_dims(op, 1)};
+    else if (!find_sized_shape(op->b, op_input(op, 1), 0, &shape))
         return NULL;
-    Dims shape = op_input_dims(op, 1);
-    Type row = {DTYPE_U8, dims_slice(shape, 1, shape.rank)};
-    Error invalid;
-    if (shape.at[0] != -1 || !type_check(row, &invalid) || dims_product(row.shape) == 0)
-        return NULL;
-    int64_t old_row = dims_product(dims_slice(shape_of(x), 1, rank_of(x)));
-    int64_t factor = old_row / dims_product(row.shape);
-    if (old_row % dims_product(row.shape) != 0)
-        return NULL;
-    shape.at[0] = extent_of(x, 0) * factor;
-    return build_sized(b, build_reshape(b, build_limited(b, x), shape), 0,
-                       build_multiply(b, x->sizes[0], build_int64(b, factor)));
+    return build_reshape_sized(op->b, x, shape);
 }
 
 static Value *lower_reshape(Op *op) {
-    Value *rows = reshape_rows(op, op_input(op, 0));
-    if (rows)
-        return rows;
+    Value *sized = sized_input(op, 0) ? reshape_sized(op, op_input(op, 0)) : NULL;
+    if (sized)
+        return sized;
     Value *x = build_unsized(op->b, op_input(op, 0));
     return build_reshape(op->b, x, resolve_reshape(op, shape_of(x), op_input_dims(op, 1)));
 }
@@ -146,11 +134,14 @@ static Value *lower_squeeze(Op *op) {
 
 static Value *lower_broadcast_to(Op *op) {
     op_require_rank(op, 1, 1, 1);
-    return build_broadcast_to(op->b, op_input(op, 0), op_input_shape(op, 1));
+    SizedShape shape = op_input_sized_shape(op, 1);
+    Value *x = op_input(op, 0), *result = build_broadcast_sized(op->b, x, &shape);
+    return result ? result
+                  : build_broadcast_to(op->b, build_unsized(op->b, x), op_input_shape(op, 1));
 }
 
 const OpSpec shape_ops[] = {
-    {"BroadcastTo", "input shape", "output", "", lower_broadcast_to},
+    {"BroadcastTo", "input shape", "output", "", lower_broadcast_to, OP_SIZED},
     {"ExpandDims", "input dim", "output", "", lower_expand_dims, OP_SIZED},
     {"Rank", "input", "output", "", lower_rank, OP_SIZED},
     {"Reshape", "tensor shape", "output", "", lower_reshape, OP_SIZED},

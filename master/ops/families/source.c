@@ -1,5 +1,6 @@
 // Constants, placeholders, and tensors made from a shape or a range.
 #include "master/ops/host.h"
+#include "master/ops/sized_shapes.h"
 #include "master/ops/tensor_list.h"
 
 #include <math.h>
@@ -36,9 +37,9 @@ static Value *lower_placeholder(Op *op) {
 }
 
 static Value *lower_fill(Op *op) {
-    Dims shape = op_input_shape(op, 0);
+    SizedShape shape = op_input_sized_shape(op, 0);
     op_require(op, dims_product(shape_of(op_input(op, 1))) == 1, "'value' must be a scalar");
-    return build_broadcast_to(op->b, build_reshape(op->b, op_input(op, 1), NO_DIMS), shape);
+    return build_broadcast_sized(op->b, build_reshape(op->b, op_input(op, 1), NO_DIMS), &shape);
 }
 
 static Value *lower_empty(Op *op) {
@@ -79,10 +80,26 @@ static double range_length(Op *op) {
                : -1;
 }
 
+// Counts up in ones to a run-time size. Else NULL.
+static Value *range_to_size(Op *op) {
+    Builder *b = op->b;
+    int64_t start, delta;
+    SizedShape length;
+    if (!constant_integer(b, op_input(op, 0), &start) || start < 0 ||
+        !constant_integer(b, op_input(op, 2), &delta) || delta != 1 ||
+        !find_sized_shape(b, op_input(op, 1), start, &length))
+        return NULL;
+    Value *steps = build_iota(b, (Type){dtype_of(op_input(op, 0)), length.capacity}, 0);
+    return build_with_sizes(b, build_add(b, op_input(op, 0), steps), length.sizes);
+}
+
 static Value *lower_range(Op *op) {
     Builder *b = op->b;
     for (int i = 0; i < 3; i++)
         op_require_rank(op, i, 0, 0);
+    Value *sized = range_to_size(op);
+    if (sized)
+        return sized;
     double length = range_length(op);
     op_require(op, length >= 0, "'delta' must lead from 'start' towards 'limit'");
     if (!op_require(op, length <= (double)MAX_TENSOR_BYTES, "the range is too long"))
