@@ -269,6 +269,7 @@ test_movements = agreement(
 test_results_that_pass_the_caches = agreement(
     case(lambda x: (x + 1, x > 0, tf.cast(x, tf.float64)[::-1]), whole(7_000_003)),
     case(lambda x: (x * x[:, :1], tf.reduce_sum(x * x[:, :1], 1)), whole(2601, 2603)),
+    case(lambda x: tf.broadcast_to(x, [2601, 2603]), whole(2601, 1)),
 )
 
 test_searches = agreement(

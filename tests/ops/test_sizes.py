@@ -158,7 +158,7 @@ test_refusals = refusals(
 )
 
 
-@pytest.mark.parametrize("each", without_probes(37), ids=lambda each: each.function.__name__)
+@pytest.mark.parametrize("each", [*without_probes(37)], ids=lambda each: each.function.__name__)
 def test_no_look_at_the_data(shoal, each):
     assert Batch([each]).plan_by_shapes(shoal)["workers"] == 1
 

@@ -286,32 +286,49 @@ static void write_interleaved(Emitter *e, const Store *place, Emitted *emitted, 
     write_lanes(e, &access, code_shuffle(&e->code, pairs[0], pairs[1], picks, access.lanes));
 }
 
-// The instruction needs an aligned address, and gains nothing by part of a cache line.
-static void write_past_caches(Emitter *e, const Access *access, LLVMValueRef x, unsigned bytes) {
-    LLVMBuilderRef b = e->builder;
+static void mark_past_caches(Emitter *e, LLVMValueRef store) {
     LLVMContextRef context = e->code.context;
-    LLVMBasicBlockRef aligned = emit_block(e, "aligned");
-    LLVMBasicBlockRef unaligned = emit_block(e, "unaligned");
-    LLVMBasicBlockRef after = emit_block(e, "written");
-    LLVMValueRef address =
-        LLVMBuildPtrToInt(b, access->pointer, code_type(&e->code, DTYPE_I64, 1), "");
-    LLVMValueRef spare = LLVMBuildAnd(b, address, code_index(&e->code, bytes - 1), "");
-    LLVMBuildCondBr(b, LLVMBuildIsNull(b, spare, ""), aligned, unaligned);
-
-    LLVMPositionBuilderAtEnd(b, aligned);
-    write_lanes(e, access, x);
-    LLVMValueRef store = LLVMGetLastInstruction(aligned);
     LLVMMetadataRef one =
         LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(context), 1, false));
-    LLVMSetAlignment(store, bytes);
+    LLVMSetAlignment(store, (unsigned)host_machine()->vector_bytes);
     LLVMSetMetadata(store, LLVMGetMDKindIDInContext(context, "nontemporal", strlen("nontemporal")),
                     LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, &one, 1)));
-    LLVMBuildBr(b, after);
+}
 
-    LLVMPositionBuilderAtEnd(b, unaligned);
-    write_lanes(e, access, x);
-    LLVMBuildBr(b, after);
+// The instruction needs an aligned address. One branch serves all of the tile's vectors, since LLVM
+// would move each one's arithmetic down to a branch of its own, where they could not overlap.
+static void write_past_caches(Emitter *e, const Store *place, Emitted *emitted) {
+    LLVMBuilderRef b = e->builder;
+    Access accesses[MAX_TILE] = {0};
+    LLVMValueRef values[MAX_TILE] = {0};
+    for (int vector = 0; vector < e->vectors; vector++) {
+        accesses[vector] = locate(e, place, place->value->dtype, emitted, (Point){0, vector});
+        values[vector] = emit_spread(e, place->value, (Point){0, vector}, (int)e->nest->lanes);
+    }
+    LLVMValueRef address =
+        LLVMBuildPtrToInt(b, accesses[0].pointer, code_type(&e->code, DTYPE_I64, 1), "");
+    LLVMValueRef spare =
+        LLVMBuildAnd(b, address, code_index(&e->code, host_machine()->vector_bytes - 1), "");
+    LLVMBasicBlockRef ways[] = {emit_block(e, "unaligned"), emit_block(e, "aligned")};
+    LLVMBasicBlockRef after = emit_block(e, "written");
+    LLVMBuildCondBr(b, LLVMBuildIsNull(b, spare, ""), ways[true], ways[false]);
+    for (int is_aligned = 0; is_aligned < 2; is_aligned++) {
+        LLVMPositionBuilderAtEnd(b, ways[is_aligned]);
+        for (int vector = 0; vector < e->vectors; vector++) {
+            write_lanes(e, &accesses[vector], values[vector]);
+            if (is_aligned && is_plain(&accesses[vector]))
+                mark_past_caches(e, LLVMGetLastInstruction(ways[true]));
+        }
+        LLVMBuildBr(b, after);
+    }
     LLVMPositionBuilderAtEnd(b, after);
+}
+
+// Part of a cache line would gain nothing.
+static bool can_stream(const Nest *nest, const Store *place) {
+    return is_streamed(nest, place->buffer) && nest->vector_loop != NO_LOOP &&
+           ABS(place->address.steps[nest->vector_loop]) == 1 &&
+           nest->lanes * dtype_bytes(place->value->dtype) == host_machine()->vector_bytes;
 }
 
 void emit_store(Emitter *e, int store, Point point) {
@@ -324,14 +341,14 @@ void emit_store(Emitter *e, int store, Point point) {
             write_interleaved(e, place, emitted, point.vector);
         return;
     }
+    if (can_stream(e->nest, place)) {
+        if (point.vector == 0)
+            write_past_caches(e, place, emitted);
+        return;
+    }
     Access access = locate(e, place, dtype, emitted, point);
     LLVMValueRef x = emit_spread(e, place->value, point, access.lanes);
     if (place->combiner != COMBINE_NONE)
         x = code_combine(&e->code, place->combiner, dtype, read_lanes(e, &access, dtype), x);
-    int bytes = access.lanes * dtype_bytes(access.dtype);
-    if (is_streamed(e->nest, place->buffer) && is_plain(&access) &&
-        bytes == host_machine()->vector_bytes)
-        write_past_caches(e, &access, x, (unsigned)bytes);
-    else
-        write_lanes(e, &access, x);
+    write_lanes(e, &access, x);
 }

@@ -9,9 +9,8 @@ static void *detect_machine(void *unused G_GNUC_UNUSED) {
     static Machine machine;
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
-    // The first two passes take a quarter of a kernel's compilation, and gain its loops nothing.
-    // Sinking moves each vector's arithmetic down to its own store, so that they cannot overlap.
-    const char *options[] = {"shoal", "-disable-lsr", "-disable-post-ra", "-disable-machine-sink"};
+    // These two passes take a quarter of a kernel's compilation, and gain its loops nothing.
+    const char *options[] = {"shoal", "-disable-lsr", "-disable-post-ra"};
     LLVMParseCommandLineOptions(G_N_ELEMENTS(options), options, "");
     machine = (Machine){LLVMGetHostCPUName(), LLVMGetHostCPUFeatures(), 16, 16};
     bool has_avx2 = strstr(machine.features, "+avx2");
