@@ -266,6 +266,27 @@ test_movements = agreement(
     case(tf.math.floordiv, integers(999, low=-(2**31), high=2**31), integers(999, low=1, high=99)),
 )
 
+
+def put_short_rows(update, base, x, index):
+    return update(base, [[index]], tf.transpose(x)[None])
+
+
+test_short_rows_at_one_index = agreement(
+    *(
+        case(put_short_rows, update, whole(3, 300, width), whole(width, 300), np.int32(index))
+        for update in (tf.tensor_scatter_nd_update, tf.tensor_scatter_nd_add)
+        for width, index in ((2, 0), (3, 1), (4, 2))
+    ),
+    case(
+        lambda x, i: tf.math.unsorted_segment_max(tf.transpose(x), i, 3),
+        whole(2, 300),
+        np.int32(-1),
+    ),
+    case(
+        lambda x, i: tf.math.unsorted_segment_sum(tf.transpose(x), i, 3), whole(2, 300), np.int32(2)
+    ),
+)
+
 test_results_that_pass_the_caches = agreement(
     case(lambda x: (x + 1, x > 0, tf.cast(x, tf.float64)[::-1]), whole(7_000_003)),
     case(lambda x: (x * x[:, :1], tf.reduce_sum(x * x[:, :1], 1)), whole(2601, 2603)),

@@ -30,5 +30,10 @@ void simplify_loops(Kernel *kernel, Bound *bounds, Dims *spans);
 // Whether a store is made inside the accumulating loops, if there are any.
 bool store_is_inner(const Kernel *kernel, const Store *store);
 
+// Whether it always overwrites a place that the loops alone decide, which a scatter's does not.
+static inline bool store_is_plain(const Store *store) {
+    return !store->guard && !store->address.dynamic && store->combiner == COMBINE_NONE;
+}
+
 // Sets the marks, by term id, of the terms that a store takes.
 void mark_store_terms(const Store *store, bool *marks);

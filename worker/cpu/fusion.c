@@ -37,7 +37,7 @@ static uint64_t choose_streamed(const Job *job, const Kernel *kernel, int64_t po
     for (int s = 0; s < kernel->stores.count; s++) {
         const Store *store = &kernel->stores.at[s];
         const Value *result = job_buffer(job, store->buffer);
-        if (store->buffer < MOST_STREAMED && !store->address.dynamic &&
+        if (store->buffer < MOST_STREAMED && store_is_plain(store) &&
             points * dtype_bytes(result->type.dtype) > MOST_CACHED_BYTES &&
             !overwrites_operand(job->node, result) && !is_read_in_stage(job, result))
             streamed |= UINT64_C(1) << store->buffer;

@@ -49,7 +49,7 @@ static int transposing_loop(const Kernel *k, const Term *term, int64_t vector_lo
 
 bool is_interleaved(const Kernel *k, const Store *store, int64_t vector_loop, int64_t row_loop) {
     if (k->accumulating || k->ordered || vector_loop == NO_LOOP || row_loop == NO_LOOP ||
-        has_loop(k->bounded, row_loop))
+        has_loop(k->bounded, row_loop) || !store_is_plain(store))
         return false;
     const int64_t *steps = store->address.steps;
     return steps[row_loop] == 1 && steps[vector_loop] == k->extents.at[row_loop] &&
