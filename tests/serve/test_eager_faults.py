@@ -215,6 +215,27 @@ def test_malformed_requests(remote):
     assert caught.value.code() == codes.ABORTED
 
 
+@in_client
+def test_fetching_a_failed_result_loses_no_later_op(remote):
+    """TensorFlow may do so on a new stream, in the moment before it hears of the failure."""
+    context = Context(remote)
+    with pytest.raises(grpc.RpcError):
+        context.enqueue(operation(1, "NoSuchOp"))
+    name = field(5, field(1, "tensor_name") + field(2, field(2, "wire")))
+    send = item(2, field(1, 2) + field(2, "_Send") + name + field(10, field(1, field(1, 1))))
+    context.enqueue(send + upload(3, np.float32(1)))
+    context.enqueue(operation(4, "Neg", 3) + WAIT)
+
+    step = int.from_bytes(context.id[1:], "little")
+    with pytest.raises(grpc.RpcError) as caught:
+        remote.ask(
+            "/tensorflow.WorkerService/RecvTensor", field(1, step) + field(2, "a;1;b;wire;0:0")
+        )
+    assert caught.value.code() == grpc.StatusCode.UNIMPLEMENTED
+    assert "NoSuchOp" in caught.value.details()
+    context.close()
+
+
 def tangled_component(random):
     """A loop that sends its counter to the client, with a few of its ops and inputs changed."""
     nodes = {

@@ -131,6 +131,8 @@ static EagerValue *read_operand(Client *client, const Tensorflow__Eager__Operati
         refuse_local_variable(error);
     else if (*device && !client_is_served_as(client, device))
         error_set(error, ERROR_UNSUPPORTED, "it lives on %.200s; " BUILD_INSIDE_DEVICE, device);
+    else if (client->failure.code && input->remote_handle->op_id == client->failed_op)
+        *error = client->failure;
     return value;
 }
 
@@ -154,18 +156,24 @@ void client_keep_result(Client *client, HandleId id, EagerValue *result, Arena *
 }
 
 // What `.numpy()` sends. A failure goes to the call that waits for the tensor, and not to the
-// stream, whose end would lose the ops behind it.
-static bool send_operand(Client *client, const EagerOp *op, Arena *arena, Error *error) {
-    Crossing crossing = crossing_of((AttrMap){op->attributes, op->attribute_count}, arena);
-    if (op->operands.count != 1)
+// stream, whose end would lose the ops behind it. So does the lack of the operand: a client may ask
+// for a failed op's result on a new stream, just before it hears of the failure.
+static bool send_operand(Client *client, const Operation *operation, RpcMessage *message,
+                         Arena *arena, Error *error) {
+    if (operation->n_op_inputs != 1)
         return FAIL(error, ERROR_INVALID, "_Send takes one input");
-    if (client_is_served_as(client, crossing.to))
-        g_hash_table_insert(client->handovers, g_strdup(crossing.name),
-                            eager_hold(op->operands.at[0]));
+    Crossing crossing = crossing_of((AttrMap){operation->attrs, operation->n_attrs}, arena);
+    EagerValue *value = read_operand(client, operation->op_inputs[0], message, arena, error);
+    TransferId id = {client, (int64_t)client->id, crossing.name};
+    if (client_is_served_as(client, crossing.to)) {
+        if (value)
+            g_hash_table_insert(client->handovers, g_strdup(crossing.name), eager_hold(value));
+        return value != NULL;
+    }
+    if (value)
+        rendezvous_send(client->rendezvous, id, client->context, value, crossing.type, error);
     else
-        rendezvous_send(client->rendezvous,
-                        (TransferId){client, (int64_t)client->id, crossing.name}, client->context,
-                        op->operands.at[0], crossing.type, error);
+        rendezvous_refuse(client->rendezvous, id, error);
     return true;
 }
 
@@ -190,11 +198,11 @@ static bool take_handover(Client *client, const char *device, EagerOp *op, Arena
 
 static bool perform_operation(Client *client, const Operation *operation, RpcMessage *message,
                               Arena *arena, QueueResponse *response, Error *error) {
+    if (is_send(operation->name))
+        return send_operand(client, operation, message, arena, error);
     EagerOp op;
     if (!client_read_op(client, operation, message, arena, &op, error))
         return false;
-    if (is_send(op.name))
-        return send_operand(client, &op, arena, error);
     if (is_receive(op.name) && !take_handover(client, operation->device, &op, arena, error))
         return false;
     if (strcmp(op.name, "DestroyResourceOp") == 0) // a variable goes with its last handle
@@ -257,7 +265,11 @@ bool client_perform(Client *client, const QueueItem *item, RpcMessage *message, 
         return true;
     case ITEM(OPERATION):
         client->latest_op = MAX(client->latest_op, item->operation->id);
-        return perform_operation(client, item->operation, message, arena, response, error);
+        if (perform_operation(client, item->operation, message, arena, response, error))
+            return true;
+        client->failed_op = item->operation->id;
+        client->failure = *error;
+        return false;
     case ITEM(SEND_TENSOR):
         client->latest_op = MAX(client->latest_op, item->send_tensor->op_id);
         return take_tensors(client, item->send_tensor, message, arena, error);

@@ -31,6 +31,8 @@ typedef struct {
 
     int64_t latest_op;       // the highest number that it has given one
     int missing_ops_awaited; // in vain
+    int64_t failed_op;       // the latest, whose results are refused with its `failure`
+    Error failure;
 
     Endpoint peer; // of its latest request
     int64_t last_heard;

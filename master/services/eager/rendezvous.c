@@ -79,6 +79,12 @@ static void arrive(Rendezvous *rendezvous, const char *name, Meeting half) {
     g_hash_table_remove(rendezvous->meetings, key);
 }
 
+void rendezvous_refuse(Rendezvous *rendezvous, TransferId id, const Error *error) {
+    g_autofree char *name = transfer_name(id.name, id.moment);
+    arrive(rendezvous, name,
+           (Meeting){id.step, id.sender, .failure = g_memdup2(error, sizeof *error)});
+}
+
 bool rendezvous_send(Rendezvous *rendezvous, TransferId id, EagerContext *context,
                      EagerValue *value, DataType type, Error *error) {
     g_autoptr(RpcMessage) message = rpc_message_create();
@@ -86,8 +92,7 @@ bool rendezvous_send(Rendezvous *rendezvous, TransferId id, EagerContext *contex
     g_autofree char *name = transfer_name(id.name, id.moment);
     HostValue contents = {0};
     if (value && !eager_fetch(context, value, arena, &contents, error)) {
-        arrive(rendezvous, name,
-               (Meeting){id.step, id.sender, .failure = g_memdup2(error, sizeof *error)});
+        rendezvous_refuse(rendezvous, id, error);
         return false;
     }
     Tensorflow__RecvTensorResponse response = TENSORFLOW__RECV_TENSOR_RESPONSE__INIT;

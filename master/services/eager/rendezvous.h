@@ -21,6 +21,7 @@ typedef struct {
 // as a dead tensor.
 bool rendezvous_send(Rendezvous *rendezvous, TransferId id, EagerContext *context,
                      EagerValue *value, DataType type, Error *error);
+void rendezvous_refuse(Rendezvous *rendezvous, TransferId id, const Error *error);
 bool rendezvous_ask(Rendezvous *rendezvous, RpcCall *call, int64_t step, const char *key,
                     Error *error);
 
