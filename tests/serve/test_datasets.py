@@ -1,5 +1,6 @@
 """tf.data on the cluster, from eager clients and from sessions, beside TensorFlow's own results."""
 
+import contextlib
 import gzip
 import os
 import threading
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
+from tensorflow.python.eager import context
 
 from serve.remote import DEVICE, in_client
 
@@ -381,6 +383,9 @@ def test_faults(remote):
         ]:
             with pytest.raises(kind, match=message):
                 list(make())
+            # The ops that used the faulty one's result may still be on their way.
+            with contextlib.suppress(kind):
+                context.async_wait()
         iterator = iter(csv("bad.csv", [tf.int32, tf.float32]))
         assert plain(next(iterator)) == [1, 2]
         for message in ["row 3: .* quote", "row 4: it has 1", "required", "not a valid float32"]:

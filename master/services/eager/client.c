@@ -131,7 +131,7 @@ static EagerValue *read_operand(Client *client, const Tensorflow__Eager__Operati
         refuse_local_variable(error);
     else if (*device && !client_is_served_as(client, device))
         error_set(error, ERROR_UNSUPPORTED, "it lives on %.200s; " BUILD_INSIDE_DEVICE, device);
-    else if (client->failure.code && input->remote_handle->op_id == client->failed_op)
+    else if (client->failure.code && input->remote_handle->op_id >= client->failed_op)
         *error = client->failure;
     return value;
 }

@@ -31,7 +31,7 @@ typedef struct {
 
     int64_t latest_op;       // the highest number that it has given one
     int missing_ops_awaited; // in vain
-    int64_t failed_op;       // the latest, whose results are refused with its `failure`
+    int64_t failed_op;       // the latest, which took those behind it on its stream with it
     Error failure;
 
     Endpoint peer; // of its latest request
