@@ -11,6 +11,14 @@ Sliding sliding_of(const Node *node, int operand, Dims window) {
                      .output = spatial_part(shape_of(node_result(node)))};
 }
 
+Attributes sliding_attributes(const Sliding *sliding) {
+    return (Attributes){.shape = sliding->window,
+                        .strides = sliding->strides,
+                        .dilations = sliding->dilations,
+                        .low = sliding->low,
+                        .high = sliding->high};
+}
+
 Value *build_windows(Builder *b, Value *x, Value *fill, const Sliding *sliding) {
     if (dims_find(sliding->output, 0) >= 0) {
         Dims positions = framed(extent_of(x, 0), sliding->output, extent_of(x, -1));

@@ -25,6 +25,9 @@ typedef struct {
 // How a node whose attributes have strides, dilations, low and high slides over an operand.
 Sliding sliding_of(const Node *node, int operand, Dims window);
 
+// Those four, with the window as their shape.
+Attributes sliding_attributes(const Sliding *sliding);
+
 // [N, output..., C, window...]: the windows of x, padded with the scalar `fill`.
 Value *build_windows(Builder *b, Value *x, Value *fill, const Sliding *sliding);
 

@@ -105,3 +105,14 @@ def test_a_convolution_of_one_large_image_holds_its_transforms_a_block_at_a_time
     traced = trace(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, w)
     plan = shoal.plan(traced.graph, traced.feeds, traced.fetches)
     assert plan["peak_bytes_per_worker"] < 5 * x.nbytes  # each whole transform takes 4
+
+
+def test_a_pooled_activation_is_not_kept_for_its_gradient(shoal):
+    def gradient(x, w):
+        pooled = tf.nn.max_pool(tf.nn.relu(tf.nn.conv2d(x, w, 1, "SAME")), 4, 4, "VALID")
+        return tf.gradients(tf.reduce_sum(pooled) ** 2, w)[0]
+
+    x, w = np.zeros((256, 32, 32, 1), np.float32), np.ones((3, 3, 1, 64), np.float32)
+    traced = trace(gradient, x, w)
+    plan = shoal.plan(traced.graph, traced.feeds, traced.fetches, "--threads", 1)
+    assert plan["peak_bytes_per_worker"] < 64 * x.nbytes / 2

@@ -67,6 +67,29 @@ test_pools = agreement(
     case(with_gradients(ops.MaxPoolV2), input=reals(2, 5, 6, 3), **HALVING),
 )
 
+
+@with_gradients
+def activate_and_pool(x, activation, *window):
+    return tf.nn.max_pool(activation(x), *window)
+
+
+@with_gradients
+def pool_and_skip(x):
+    y = tf.nn.relu(x)
+    return tf.nn.max_pool(y, 3, 1, "SAME") + y
+
+
+test_pooled_activations = agreement(
+    *(
+        case(activate_and_pool, reals(3, 9, 8, 5, low=-20, high=8), activation, *window)
+        for activation in (tf.nn.relu, tf.nn.relu6)
+        for window in WINDOWS
+    ),
+    case(activate_and_pool, 6 * ties(2, 7, 7, 3) - 6, tf.nn.relu6, 3, 2, "SAME"),
+    case(activate_and_pool, reals(2, 6, 7, 3), tf.nn.relu, 3, 2, [[0, 0], [2, 1], [0, 2], [0, 0]]),
+    case(pool_and_skip, reals(2, 6, 7, 3, low=-9)),
+)
+
 test_argmax = agreement(
     case(with_argmax_gradients, ties(3, 5, 6, 4), reals(3, 3, 3, 4)),
     case(with_argmax_gradients, reals(3, 5, 6, 4), reals(3, 3, 3, 4), include_batch_in_index=True),

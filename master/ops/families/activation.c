@@ -2,6 +2,7 @@
 #include "common/ir/marks.h"
 #include "master/ops/maths.h"
 #include "master/ops/spatial.h"
+#include "master/ops/unpooling.h"
 
 #include <inttypes.h>
 
@@ -28,14 +29,22 @@ static Value *lower_bias_gradient(Op *op) {
     return build_sum(op->b, dy, dims_without(dims_sequence(0, rank_of(dy)), DIMS(axis)));
 }
 
-// Nothing passes at a corner. The result decides, so that the features need not be kept.
+// Nothing passes at a corner.
+static Value *passes_relu(Builder *b, Value *x) {
+    return build_above(b, x, 0);
+}
+
+static Value *passes_relu6(Builder *b, Value *x) {
+    return build_and(b, build_above(b, x, 0), build_below(b, x, 6));
+}
+
+// The result decides, so that the features need not be kept.
 static Value *through_relu(Builder *b, const Node *mark, int operand G_GNUC_UNUSED, Value *dy) {
-    return build_gate(b, build_above(b, node_result(mark), 0), dy);
+    return build_gate(b, passes_relu(b, node_result(mark)), dy);
 }
 
 static Value *through_relu6(Builder *b, const Node *mark, int operand G_GNUC_UNUSED, Value *dy) {
-    Value *y = node_result(mark);
-    return build_gate(b, build_and(b, build_above(b, y, 0), build_below(b, y, 6)), dy);
+    return build_gate(b, passes_relu6(b, node_result(mark)), dy);
 }
 
 static const Primitive relu_mark = ELEMENTWISE_MARK(through_relu);
@@ -76,16 +85,12 @@ static Value *lower_leaky_relu(Op *op) {
 
 // Gradients, from the features x or the activations y.
 
-static Value *gated(Builder *b, Value *dy, Value *open) {
-    return build_multiply(b, dy, build_convert(b, open, dtype_of(dy)));
-}
-
 static Value *relu_gradient(Builder *b, Value *dy, Value *x) {
-    return gated(b, dy, build_above(b, x, 0));
+    return build_gated_gradient(b, dy, x, passes_relu);
 }
 
 static Value *relu6_gradient(Builder *b, Value *dy, Value *x) {
-    return gated(b, dy, build_and(b, build_above(b, x, 0), build_below(b, x, 6)));
+    return build_gated_gradient(b, dy, x, passes_relu6);
 }
 
 static Value *elu_gradient(Builder *b, Value *dy, Value *y) {

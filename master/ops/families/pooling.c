@@ -3,6 +3,7 @@
 #include "common/ir/phases.h"
 #include "master/ops/maths.h"
 #include "master/ops/spatial.h"
+#include "master/ops/unpooling.h"
 
 // An entry's variant is its number of spatial axes, and this.
 enum {
@@ -43,11 +44,7 @@ static Type pooled_type(const Value *x, const Sliding *sliding) {
 
 // A pool's mark has the operands (result, image), and the sliding in its attributes.
 static Value *marked_pool(Builder *b, const Primitive *mark, Value *y, Value *x, const Sliding *s) {
-    Attributes attributes = {.shape = s->window,
-                             .strides = s->strides,
-                             .dilations = s->dilations,
-                             .low = s->low,
-                             .high = s->high};
+    Attributes attributes = sliding_attributes(s);
     return build_mark(b, mark, &attributes, VALUES(y, x));
 }
 
@@ -167,22 +164,17 @@ static Value *lower_max(Op *op) {
     return op_from_channels_last(op, largest_of(op->b, &pool));
 }
 
-static Value *unpool_largest(Op *op, const Pool *pool) {
-    Value *dy = op_input_image_of(op, 2, pooled_type(pool->x, &pool->sliding));
-    Value *places = build_places_of_largest(op->b, pool->windows, &pool->sliding);
-    return op_from_channels_last(op, build_unpool(op->b, dy, places, &pool->sliding));
-}
-
 static Value *lower_max_gradient(Op *op) {
     Pool pool;
     if (!read_max_pool(op, &pool))
         return NULL;
     Type type = pooled_type(pool.x, &pool.sliding);
     Value *pooled = op_input_image_of(op, 1, type);
-    if (spatial_axes(op) == 2)
-        return unpool_largest(op, &pool);
-    // In three axes, TensorFlow gives the whole gradient to each element that ties for the largest.
     Value *dy = op_input_image_of(op, 2, type);
+    if (spatial_axes(op) == 2)
+        return op_from_channels_last(
+            op, build_unpool_to_largest(op->b, dy, pool.x, pool.windows, &pool.sliding));
+    // In three axes, TensorFlow gives the whole gradient to each element that ties for the largest.
     return op_from_channels_last(
         op, build_unpool_to_equals(op->b, dy, pool.x, pooled, 1e-5, &pool.sliding));
 }
@@ -295,7 +287,11 @@ static Value *lower_dilation(Op *op) {
 
 static Value *lower_dilation_input_gradient(Op *op) {
     Pool pool;
-    return read_dilation(op, &pool) ? unpool_largest(op, &pool) : NULL;
+    if (!read_dilation(op, &pool))
+        return NULL;
+    Value *dy = op_input_image_of(op, 2, pooled_type(pool.x, &pool.sliding));
+    Value *places = build_places_of_largest(op->b, pool.windows, &pool.sliding);
+    return build_unpool(op->b, dy, places, &pool.sliding);
 }
 
 static Value *lower_dilation_filter_gradient(Op *op) {
