@@ -112,11 +112,17 @@ static void merge_lists(Buffers *buffers, Values a, int skip_a, Values b, int co
         buffers_merge(buffers, a.at[skip_a + i], b.at[i]);
 }
 
+int operand_shared_by(const Node *node) {
+    bool shares = node->primitive->class == CLASS_VIEW ||
+                  (node->primitive == &prim_fusion && node_contains(node, &prim_scatter));
+    return shares ? node->operands.count - 1 : -1;
+}
+
 static void note_sharing(Buffers *buffers, const Node *node) {
     const Primitive *primitive = node->primitive;
-    if (primitive->class == CLASS_VIEW ||
-        (primitive == &prim_fusion && node_contains(node, &prim_scatter)))
-        buffers_merge(buffers, node->operands.at[node->operands.count - 1], node_result(node));
+    int shared = operand_shared_by(node);
+    if (shared >= 0)
+        buffers_merge(buffers, node->operands.at[shared], node_result(node));
     if (primitive == &prim_all_reduce)
         merge_lists(buffers, node->operands, 0, node->results, node->results.count);
     if (primitive == &prim_all_gather && parameter_behind(node->operands.at[0]))

@@ -40,6 +40,9 @@ Buffers *buffers_of(Arena *arena, Program *program);
 Buffer *buffer_of(const Buffers *buffers, const Value *value);
 void buffers_merge(Buffers *buffers, const Value *a, const Value *b);
 
+// The operand whose buffer is also the result's, as for a view or a scatter, or -1.
+int operand_shared_by(const Node *node);
+
 // Merges the two buffers of each copy that is not needed.
 void coalesce_copies(Buffers *buffers);
 

@@ -3,6 +3,7 @@
 #include "common/ir/dim_rule.h"
 #include "common/primitives/primitives.h"
 #include "master/schedule/buffers.h"
+#include "master/schedule/overlap.h"
 
 enum {
     MOST_OVERWRITTEN_VALUES = 16, // of one buffer; comparing them takes quadratic time
@@ -37,26 +38,33 @@ static bool reads_block_of(Arena *arena, const Node *reader, int operand, const 
     return true;
 }
 
+// Such a result is filled with its combiner's identity before the first block.
+static bool is_cleared_first(const Value *result) {
+    return result->layout.kind == LAYOUT_PARTIAL ||
+           node_contains(result->node, &prim_segment_reduce);
+}
+
 // Every reader must take the block that is being made, before it is overwritten.
 static bool stage_may_overwrite(Arena *arena, const Node *stage, int operand, const Value *new) {
     const Region *region = stage->regions.at[0];
     const Value *old = region->parameters.at[operand];
-    const Value *inner = region->results.at[new->index];
-    const Node *writer = inner->node;
+    const Value *inner = region->results.at[new->index], *made = behind_views(inner);
+    if (!made->node || is_cleared_first(made))
+        return false;
     bool written = false;
     for (int n = 0; n < region->nodes.count; n++) {
         const Node *node = region->nodes.at[n];
         for (int i = 0; i < node->operands.count; i++) {
             if (node->operands.at[i] != old)
                 continue;
-            if (written || node->primitive->class == CLASS_VIEW ||
+            if (written || (node != made->node && i == operand_shared_by(node)) ||
                 !reads_block_of(arena, node, i, inner) ||
-                (node == writer && !may_overwrite(arena, node, old, inner)))
+                (node == made->node && !may_overwrite(arena, node, old, inner)))
                 return false;
         }
-        written |= node == writer;
+        written |= node == made->node;
     }
-    return writer->primitive->class != CLASS_VIEW;
+    return true;
 }
 
 static bool may_overwrite(Arena *arena, const Node *node, const Value *old, const Value *new) {

@@ -287,6 +287,24 @@ test_short_rows_at_one_index = agreement(
     ),
 )
 
+
+def sum_rows_again(x, w, ids):
+    """The sums have the type of a temporary, which their own stage is the last to read."""
+    return tf.cumsum(tf.math.unsorted_segment_sum(w @ tf.cumsum(x, 1), ids, x.shape[0]), 1)
+
+
+def scatter_and_scan(x, ids):
+    """The first scan's buffer is the scatter's too, which is still needed after the second."""
+    scattered = tf.tensor_scatter_nd_add(tf.cumsum(x, 1), ids, x)
+    scanned = tf.cumsum(scattered, 0)
+    return scattered * scanned, tf.cumsum(scanned, 1) > 0
+
+
+test_results_overwrite_only_what_is_dead = agreement(
+    case(sum_rows_again, whole(8, 20_000), whole(64, 8), integers(64, high=8)),
+    case(scatter_and_scan, integers(8, 20_000, low=-2, high=3), integers(8, 1, high=8)),
+)
+
 test_results_that_pass_the_caches = agreement(
     case(lambda x: (x + 1, x > 0, tf.cast(x, tf.float64)[::-1]), whole(7_000_003)),
     case(lambda x: (x * x[:, :1], tf.reduce_sum(x * x[:, :1], 1)), whole(2601, 2603)),
