@@ -28,6 +28,9 @@ typedef struct {
 
     // For tests: makes the choices that collectives.h asks for, in place of the search.
     void (*choose)(Program *program);
+    // For tests: stands in for the time of each way to run a stage, which values of any size may
+    // join.
+    double (*distort)(double seconds);
     bool is_frugal; // it spends no memory on speed
 } Target;
 

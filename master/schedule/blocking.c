@@ -115,6 +115,12 @@ static double count_sheets(const Survey *s, Strand strand, const AxisLabels *lab
     return count;
 }
 
+// A product's factor [strips, K, width], which the kernel reads where it lies.
+static bool lies_in_strips(const Node *product, const Value *factor, const AxisLabels *labels) {
+    return factor->type.shape.rank == 3 && labels->at[2] == labels->at[0] + 2 &&
+           dims_find(product->attributes->axes, labels->at[1]) >= 0;
+}
+
 // Returns the bytes that the node touches along the course.
 static double add_value(Survey *s, Strand strand, const Value *value, const AxisLabels *labels,
                         Layout layout, double arithmetic) {
@@ -138,7 +144,10 @@ static double add_value(Survey *s, Strand strand, const Value *value, const Axis
         bytes /= sheets;
         load->fixed_bytes += bytes;
         load->shared_bytes += changing_bytes;
-        load->repeated_bytes += bytes * (is_product(strand.node) ? PACKING_FACTOR : 1);
+        // Only a loop finds its strips in the caches.
+        bool is_at_hand = !is_product(strand.node) ||
+                          (s->course->is_shared && lies_in_strips(strand.node, value, labels));
+        load->repeated_bytes += bytes * (is_at_hand ? 1 : PACKING_FACTOR);
         load->partial_bytes += is_result ? bytes : 0;
         return 0;
     }
@@ -185,12 +194,10 @@ static Layout layout_read(const Node *node, const DimRule *rule, int operand, in
 // A product's last three labels do, unless one counts the strips of a packed factor.
 static bool cuts_register_tiles(const Node *node, const DimRule *rule, int label) {
     int after = rule->extents.rank - 1 - label;
-    for (int i = 0; after == 2 && i < node->operands.count; i++) {
-        const int8_t *labels = rule->operands[i].at;
-        if (operand_type(node, i).shape.rank == 3 && labels[0] == label && labels[2] == label + 2 &&
-            dims_find(node->attributes->axes, labels[1]) >= 0)
+    for (int i = 0; after == 2 && i < node->operands.count; i++)
+        if (lies_in_strips(node, node->operands.at[i], &rule->operands[i]) &&
+            rule->operands[i].at[0] == label)
             return false;
-    }
     return after <= 2;
 }
 
@@ -220,7 +227,8 @@ static void add_strand(Survey *s, Strand strand) {
     add_sums(load, strand, rule, s->workers);
 }
 
-static Blocking price_blocks(const Load *load, int64_t block_units, int threads) {
+static Blocking price_blocks(const Load *load, int64_t block_units, const Target *target) {
+    int threads = target->threads;
     int64_t units = (int64_t)load->units;
     block_units = MIN(block_units, units);
     int64_t blocks = divide_up(units, block_units) * (int64_t)load->sheets;
@@ -247,6 +255,8 @@ static Blocking price_blocks(const Load *load, int64_t block_units, int threads)
                    SHARING_SECONDS_PER_BYTE * MIN(load->shared_bytes, MOST_SHARED_BYTES) +
                    2 * (double)cells * joins_cells * load->partial_bytes *
                        byte_seconds((double)cells * load->partial_bytes);
+    if (target->distort)
+        seconds = target->distort(seconds);
     return (Blocking){seconds, block_units, blocks, per_cell, working_set + load->fixed_bytes};
 }
 
@@ -270,17 +280,16 @@ Blocking best_blocking(const Grouping *grouping, const Course *course, const Gro
         add_strand(&s, course->strands.at[i]);
 
     int64_t units = (int64_t)s.load.units;
-    Blocking best = price_blocks(&s.load, units, target->threads);
+    Blocking best = price_blocks(&s.load, units, target);
     for (int64_t rounds = 1; rounds <= 4; rounds++) {
         int64_t even = divide_up(units, rounds * target->threads);
-        keep_better(&best,
-                    price_blocks(&s.load, even >= 64 ? round_up(even, 16) : even, target->threads));
+        keep_better(&best, price_blocks(&s.load, even >= 64 ? round_up(even, 16) : even, target));
     }
     // Larger sizes are multiples of 48, which suits both vectors and register tiles.
     for (int64_t size = 1; size < units; size = size < 48
                                                     ? size + MAX(1, power_of_two_within(size) / 2)
                                                     : round_up(size + size / 3, 48))
-        keep_better(&best, price_blocks(&s.load, size, target->threads));
+        keep_better(&best, price_blocks(&s.load, size, target));
     return best;
 }
 

@@ -21,7 +21,7 @@ static const double TOLERANCE = 1.0001;
 // Sheets gain most once all that reads their largest values has joined.
 static const double WITH_SHEETS = 1.01;
 static const double LOSS_OF_SHEETS = 0.95;
-static const double DIVIDED_PRODUCT_SECONDS = 3e-5;
+static const double DIVIDED_PRODUCT_SECONDS = 4e-6;
 
 typedef struct {
     LIST(Course) courses; // with no sheets
@@ -62,7 +62,7 @@ static void add_course(Stager *stager, Courses *courses, Course course, const Gr
 
 // Where one label alone leaves blocks too large for the cache.
 static void try_sheets(Stager *stager, Courses *courses, const Group *a, const Group *b) {
-    if (courses->blocking.block_bytes < LARGE_BLOCK_BYTES)
+    if (courses->blocking.block_bytes < LARGE_BLOCK_BYTES && !stager->target->distort)
         return;
     for (int i = 0; i < courses->courses.count; i++) {
         Course course = courses->courses.at[i];
@@ -147,13 +147,17 @@ static int count_buffers(const Group *group) {
     return count;
 }
 
+static bool is_too_small(const Stager *stager, const Value *value) {
+    return layout_bytes(value->type, value->layout, stager->target->workers) < SMALL_VALUE_BYTES &&
+           !stager->target->distort;
+}
+
 static void try_merge(Stager *stager, const Node *node, const Value *operand, const Node *latest) {
     Grouping *grouping = &stager->grouping;
     Group *own = grouping->members[node->id].group;
     Group *other = group_making(grouping, operand);
     if (!other || other == own || !other->state ||
-        count_buffers(own) + count_buffers(other) > MOST_BUFFERS ||
-        layout_bytes(operand->type, operand->layout, stager->target->workers) < SMALL_VALUE_BYTES ||
+        count_buffers(own) + count_buffers(other) > MOST_BUFFERS || is_too_small(stager, operand) ||
         !groups_can_merge(grouping, own, other, latest))
         return;
     const Courses *first = other->state;

@@ -4,7 +4,7 @@
 //   random_programs THREADS POLICY FILE   runs reproducibly on inexact data, and writes a
 //                                         digest of each output to FILE
 //
-// POLICY is auto or always, as for --split, or random, which draws meshes and cuts at random.
+// POLICY is auto or always, as for --split, or random, which draws meshes, cuts and stages.
 // With SHOAL_PIN set, it pins nodes to workers at random. With SHOAL_CUDA set, it runs on GPUs.
 #include "master/compile.h"
 #include "tests/unit/support/random/random_program.h"
@@ -131,11 +131,13 @@ static bool lead(Workers *workers, const char *policy, const char *digest_path) 
         return false;
     }
     ClusterShape shape = workers_shape(workers);
+    bool is_random = strcmp(policy, "random") == 0;
     Cluster cluster = {workers,
                        {.workers = shape.workers,
                         .threads = shape.threads,
                         .window_bytes = shape.window_bytes,
-                        .choose = strcmp(policy, "random") == 0 ? split_at_random : NULL,
+                        .choose = is_random ? split_at_random : NULL,
+                        .distort = is_random ? price_at_random : NULL,
                         .split = strcmp(policy, "always") == 0 ? SPLIT_ALWAYS : SPLIT_AUTO,
                         .reproducible = digests != NULL,
                         .device = chosen_device()}};

@@ -16,7 +16,7 @@ bool one_in(Generator *g, int times) {
 }
 
 DType any_dtype(Generator *g, unsigned kinds) {
-    if (dtype_is(DTYPE_F32, kinds) && one_in(g, 3))
+    if (dtype_is(DTYPE_F32, kinds) && (g->is_uniform ? !one_in(g, 8) : one_in(g, 3)))
         return DTYPE_F32;
     for (;;) {
         DType dtype = (DType)between(g, DTYPE_BOOL, DTYPE_COUNT - 1);
@@ -26,6 +26,8 @@ DType any_dtype(Generator *g, unsigned kinds) {
 }
 
 int64_t any_extent(Generator *g) {
+    if (g->is_uniform)
+        return g->palette[2];
     if (one_in(g, 60))
         return 0;
     return one_in(g, 8) ? 1 : g->palette[between(g, 0, PALETTE_SIZE - 1)];
@@ -134,7 +136,7 @@ Value *any_value(Generator *g, unsigned kinds, int min_rank) {
         if (one_in(g, 2))
             return build_convert(g->b, value, any_dtype(g, kinds));
     }
-    int rank = one_in(g, 2) ? 2 : between(g, 0, 4);
+    int rank = g->is_uniform || one_in(g, 2) ? 2 : between(g, 0, 4);
     DType dtype = any_dtype(g, kinds);
     Dims shape = any_shape(g, MAX(rank, min_rank));
     int64_t room = dims_product(shape) > 0 ? g->max_elements / dims_product(shape) / 2 : 0;

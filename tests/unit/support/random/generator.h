@@ -19,7 +19,8 @@ typedef struct {
     int depth;                     // of the region being built
     int64_t palette[PALETTE_SIZE]; // the usual extents, few so that shapes meet again
     int64_t max_elements;
-    bool is_large; // enough for blocks, threads and the library
+    bool is_large;   // enough for blocks, threads and the library
+    bool is_uniform; // most values have one type, so that they can take each other's buffers
 } Generator;
 
 // Adds some nodes, one of them with the primitive. Returns a value for the pool, or NULL.

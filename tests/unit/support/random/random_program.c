@@ -117,7 +117,8 @@ void generate_step(Generator *g) {
 
 // Most programs are small. Some have vectors' worth, and a few have blocks' and threads' worth.
 static void choose_sizes(Generator *g) {
-    bool is_large = g->is_large = one_in(g, 6);
+    g->is_uniform = one_in(g, 4);
+    bool is_large = g->is_large = !g->is_uniform && one_in(g, 5);
     bool is_middling = one_in(g, 3);
     g->max_elements = is_large ? 300000 : is_middling ? 12000 : 1500;
     g->palette[0] = between(g, 2, 4);
@@ -186,7 +187,7 @@ RandomProgram random_program(Recipe recipe) {
     g_autoptr(GArray) bounds = g_array_new(false, true, sizeof(double));
     Generator g = {.b = &builder, .random = random, .recipe = recipe, .bounds = bounds};
     choose_sizes(&g);
-    int steps = between(&g, 2, 16);
+    int steps = between(&g, 2, g.is_uniform ? 40 : 16);
     if (recipe.max_steps > 0)
         steps = MIN(steps, recipe.max_steps);
     if (g_getenv("SHOAL_LARGE")) {

@@ -31,6 +31,9 @@ void pin_at_random(Program *program, int workers);
 // that long stretches fuse as they would under the search.
 void split_at_random(Program *program);
 
+// For Target.distort.
+double price_at_random(double seconds);
+
 // Whether the generator has an entry for the primitive, and whether that says to generate it.
 bool primitive_is_listed(const Primitive *primitive);
 bool primitive_is_generated(const Primitive *primitive);

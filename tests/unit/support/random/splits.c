@@ -1,6 +1,8 @@
 #include "common/ir/dim_rule.h"
 #include "tests/unit/support/random/random_program.h"
 
+#include <xxhash.h>
+
 typedef struct {
     Arena *arena;
     GRand *random;
@@ -90,4 +92,9 @@ void split_at_random(Program *program) {
     Drawer d = {arena, random, program->workers};
     d.columns = draw_columns(&d);
     draw_region(&d, program->main);
+}
+
+// From 1 to 3, so that most merges gain.
+double price_at_random(double seconds) {
+    return 1 + 2 * (double)XXH3_64bits(&seconds, sizeof seconds) / (double)UINT64_MAX;
 }
