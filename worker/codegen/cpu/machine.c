@@ -1,6 +1,7 @@
 #include "worker/codegen/cpu/machine.h"
 
 #include <glib.h>
+#include <llvm-c/Core.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
 #include <string.h>
@@ -12,7 +13,10 @@ static void *detect_machine(void *unused G_GNUC_UNUSED) {
     // These two passes take a quarter of a kernel's compilation, and gain its loops nothing.
     const char *options[] = {"shoal", "-disable-lsr", "-disable-post-ra"};
     LLVMParseCommandLineOptions(G_N_ELEMENTS(options), options, "");
-    machine = (Machine){LLVMGetHostCPUName(), LLVMGetHostCPUFeatures(), 16, 16};
+    char *processor = LLVMGetHostCPUName(), *features = LLVMGetHostCPUFeatures();
+    machine = (Machine){g_intern_string(processor), g_intern_string(features), 16, 16};
+    LLVMDisposeMessage(processor);
+    LLVMDisposeMessage(features);
     bool has_avx2 = strstr(machine.features, "+avx2");
     if (has_avx2 && g_strcmp0(g_getenv("SHOAL_VECTORS"), "avx2") == 0) {
         machine.processor = "haswell";
